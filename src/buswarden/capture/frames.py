@@ -11,6 +11,8 @@ from buswarden.common.errors import BuswardenError
 from buswarden.kernels.events import ERROR, EXTENDED, EXTENDED_KEY
 
 MOST_BUSES = 256
+ID_MASK = (1 << 29) - 1
+FD_LENGTHS = np.array([*range(9), 12, 16, 20, 24, 32, 48, 64], np.uint8)  # by data length code
 
 
 class Message(NamedTuple):
@@ -38,7 +40,7 @@ def parse_id(text: str) -> int:
         can_id = int(text, 16)
     except ValueError:
         can_id = -1
-    if not 0 <= can_id < 1 << 29:
+    if not 0 <= can_id <= ID_MASK:
         raise BuswardenError(f"{text!r} is not a CAN ID. Give it in hexadecimal, such as 0x0D0.")
     return can_id
 
@@ -85,10 +87,9 @@ class Capture:
         columns: list[Any] = [self.time_us, self.bus, self.id, self.flags, self.length, self.data]
         time_us, bus, can_id, flags, length, data = map(pick, columns)
         label = None if self.label is None else pick(self.label)
-        return replace(
-            self, time_us=time_us, bus=bus, id=can_id, flags=flags, length=length, data=data,
-            label=label,
-        )  # fmt: skip
+        return type(self)(
+            time_us, bus, can_id, flags, length, data, self.buses, label, self.classes
+        )
 
     @classmethod
     def concatenate(cls, parts: Sequence["Capture"]) -> "Capture":

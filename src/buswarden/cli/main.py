@@ -7,8 +7,7 @@ import logging
 import os
 import sys
 from collections.abc import Sequence
-from functools import cache
-from typing import Annotated, Any, NoReturn
+from typing import Annotated, NoReturn
 
 import typer
 
@@ -68,41 +67,12 @@ def _app(arguments: Sequence[str]) -> typer.Typer:
     app.callback()(_root)
     for name, summary in COMMANDS.items():
         if arguments and name == arguments[0]:
-            _skip_scipy()
             module = importlib.import_module(f"buswarden.cli.{name}")
             command = module.build(arguments) if hasattr(module, "build") else module.command
             app.command(name)(command)
-            _announce_compiling()
         else:
             app.command(name, help=summary)(lambda: None)
     return app
-
-
-def _skip_scipy() -> None:
-    """Where SciPy is installed, numba spends 0.2 s importing a BLAS that no kernel here calls."""
-    blas = "scipy.linalg.cython_blas"
-    if blas not in sys.modules:
-        sys.modules[blas] = None  # type: ignore[assignment]
-        importlib.import_module("numba.np.arraymath")
-        del sys.modules[blas]
-
-
-@cache
-def _announce_compiling() -> None:
-    from numba.core import event
-
-    class Once(event.Listener):
-        said = False
-
-        def on_start(self, _: Any) -> None:
-            if not self.said:
-                log.info("Compiling for this machine. Later runs start at once.")
-            self.said = True
-
-        def on_end(self, _: Any) -> None:
-            pass
-
-    event.register("numba:compile", Once())
 
 
 def main(arguments: Sequence[str]) -> int:

@@ -15,18 +15,15 @@ There are no floats, allocations, slices or negative indices, and locals end wit
 docs/kernels.md has the details.
 """
 
-import hashlib
-import re
-import sys
 import typing
 from collections.abc import Callable
-from functools import cache
-from pathlib import Path
 from typing import Annotated, Any, ClassVar, Protocol, TypeVar, cast
 
 import numba
 import numpy as np
 from numba.extending import intrinsic
+
+from buswarden.kernels.compiling import compiled
 
 U8 = Annotated[int, np.uint8]
 U16 = Annotated[int, np.uint16]
@@ -97,50 +94,16 @@ i32 = _cast(32, signed=True)
 i64 = _cast(64, signed=True)
 
 
-@cache
-def _source_hash(module: str) -> str:
-    """Hash a module and what it imports of its own package and of ours.
-
-    Numba's cache alone misses a changed callee in another file.
-    """
-    if (path := getattr(sys.modules.get(module), "__file__", None)) is None:
-        return ""
-    source = Path(path).read_text("utf-8", "replace")
-    packages = ("buswarden", module.partition(".")[0])
-    inherited = [
-        _source_hash(imported)
-        for parent, names in re.findall(r"^from ([\w.]+) import (.*)", source, re.MULTILINE)
-        for imported in (parent, *(f"{parent}.{name}" for name in names.split(", ")))
-        if parent.partition(".")[0] in packages and imported != module
-    ]
-    text = "".join([source, *inherited])
-    return hashlib.sha1(text.encode(), usedforsecurity=False).hexdigest()[:10]
-
-
-def _compile(function: _Function, **options: bool) -> _Function:
-    function.__qualname__ += f"_{_source_hash(function.__module__)}"
-    jit: Any = numba.njit  # its annotations leave the private options out
-    return cast(
-        _Function, jit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
-    )
-
-
 def kernel(function: _Function) -> _Function:
     """Mark a function that a chip runs too. On the host, call it from a `@host` loop."""
-    # Counting references to the arrays would cost more than the checks themselves.
-    return _compile(function, forceinline=True, _nrt=False, no_cpython_wrapper=True)
+    return cast(_Function, compiled(function, forceinline=True, no_cpython_wrapper=True))
 
 
 def rare_kernel(function: _Function) -> _Function:
     """A `kernel` that is seldom run or called from many places, and so is not inlined."""
-    return _compile(function, _nrt=False, no_cpython_wrapper=True)
+    return cast(_Function, compiled(function, no_cpython_wrapper=True))
 
 
 def host(function: _Function) -> _Function:
     """Compile and cache a loop for the host alone. It may use floats, but not allocate."""
-    return _compile(function, cache=True, _nrt=False)
-
-
-def host_allocating(function: _Function) -> _Function:
-    """A `host` function that creates arrays."""
-    return _compile(function, cache=True)
+    return cast(_Function, compiled(function, cached=True))

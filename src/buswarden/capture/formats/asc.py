@@ -8,11 +8,10 @@ import numpy as np
 from buswarden.capture import printing
 from buswarden.capture.dates import is_calendar, parse_date, to_datetime
 from buswarden.capture.formats.channels import number_channels
-from buswarden.capture.frames import Capture
+from buswarden.capture.frames import FD_LENGTHS, Capture
 from buswarden.capture.text.head import Head
 from buswarden.capture.text.layout import Layout
 from buswarden.capture.text.pattern import in_decimal
-from buswarden.capture.text.scanner import FD_LENGTHS
 from buswarden.kernels.events import BIT_RATE_SWITCH, ERROR, EXTENDED, FD, REMOTE
 
 _FLAG_BITS = ((REMOTE, 0x10), (FD, 0x1000))

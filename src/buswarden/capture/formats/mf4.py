@@ -12,11 +12,10 @@ import numpy as np
 
 from buswarden.capture.dates import is_calendar
 from buswarden.capture.formats.mf4_worker import Worker, WorkerError, borrowed_worker
-from buswarden.capture.frames import Capture
+from buswarden.capture.frames import FD_LENGTHS, Capture
 from buswarden.capture.options import ReadOptions
 from buswarden.capture.recording import CHUNK_ROWS, Recording
 from buswarden.capture.source import Source
-from buswarden.capture.text.scanner import FD_LENGTHS
 from buswarden.common.errors import BuswardenError, require
 from buswarden.kernels.events import BIT_RATE_SWITCH, ERROR, ERROR_PASSIVE, EXTENDED, FD, REMOTE
 

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from buswarden.capture.frames import FD_LENGTHS
 from buswarden.capture.text import pattern as p
 from buswarden.capture.text.pattern import FILLED, MOST_BYTES
 from buswarden.capture.text.shortcut import scan_usual
@@ -35,7 +36,6 @@ from buswarden.kernels.lang import I64, Record, host, i64, kernel, rare_kernel, 
 
 MOST_NAMES = 250
 UNLABELLED, NORMAL_LABEL, ATTACK_LABEL, FIRST_LABEL = range(4)
-FD_LENGTHS = np.array([0, 1, 2, 3, 4, 5, 6, 7, 8, 12, 16, 20, 24, 32, 48, 64], np.uint8)
 SOCKET_EXTENDED, SOCKET_REMOTE, SOCKET_ERROR = 1 << 31, 1 << 30, 1 << 29
 
 STATE = np.dtype(
@@ -151,12 +151,8 @@ def _match(
         action, argument, detail = i64(step.action), step.argument, i64(step.detail)
         if step.otherwise != p.NO_STEP:
             choice = choices[u32(depth)]
-            choice.step, choice.at, choice.marks, choice.time_us = (
-                step.otherwise,
-                at,
-                marks,
-                time_us,
-            )
+            choice.step, choice.at = step.otherwise, at
+            choice.marks, choice.time_us = marks, time_us
             depth += 1
         first = at
         if action == p.END:
@@ -174,7 +170,7 @@ def _match(
             if step.count < MOST_BYTES:
                 at, value = read_digits(text, at, i64(step.count))
             else:
-                at, value = read_number(text, at, i64(10))
+                at, value = read_number(text, at, 10)
             at = at if value < 100_000 else FAILED
             time_us += value * argument
         elif action == p.NUMBER:
@@ -185,11 +181,11 @@ def _match(
             at, can_id = read_number(text, first, argument if first == at else 16)
             marks |= p.HAS_ID | (EXTENDED if at - first >= state.extended_digits else 0)
         elif action == p.ID_EXPONENT:
-            at, value = read_number(text, at, i64(10))
+            at, value = read_number(text, at, 10)
             can_id = can_id << 8 | 0xE0 | value
             at = at if value < 10 else FAILED
         elif action == p.FLAGS:
-            at, value = read_number(text, at, i64(16))
+            at, value = read_number(text, at, 16)
             for bit in range(8):
                 marks |= 1 << bit if value & state.flag_bits[bit] else 0
         elif action == p.NAME:
@@ -267,8 +263,8 @@ def scan(
 ) -> tuple[int, int]:  # fmt: skip
     """Parse the lines of text[at:end] until the columns are full. Returns place and rows."""
     time_column, bus_column, id_column, flags_column, length_column, data, label_column = columns
-    state, row, payload = states[0], i64(0), payloads[0]
-    payload_words = payloads[1]
+    payload, payload_words = payloads
+    state, row = states[0], 0
     while at < end and row < len(time_column):
         if state.shortcut:
             state.lines -= row

@@ -129,7 +129,7 @@ def _more_digits(text: Any, at: int, value: int) -> tuple[int, int]:
 @kernel
 def read_time(text: Any, kinds: Any, at: int, exponent: int) -> tuple[int, int]:
     """Read a decimal number, times ten to the `exponent`."""
-    end, value = _more_digits(text, at, i64(0))
+    end, value = _more_digits(text, at, 0)
     whole, places = end - at, 0
     if kind_at(text, kinds, end) & DECIMAL_MARK:
         point = end + 1
@@ -162,7 +162,7 @@ def _read_any_time(text: Any, kinds: Any, at: int, exponent: int) -> tuple[int, 
         at += 1
     if at_byte(text, at) | _LOWER == _E:
         mark = at_byte(text, at + 1)
-        at, power = read_number(text, at + 1 + (mark == _MINUS) + (mark == _PLUS), i64(10))
+        at, power = read_number(text, at + 1 + (mark == _MINUS) + (mark == _PLUS), 10)
         exponent += -power if mark == _MINUS else power
     if digits == 0 or exponent > 18:
         return FAILED, 0
