@@ -132,6 +132,21 @@ def test_an_update_accepts_what_was_a_false_alarm():
     assert len(updated.detect(attacked())) >= len(ATTACKS)
 
 
+def test_an_update_refuses_settings_that_it_would_ignore():
+    with pytest.raises(buswarden.BuswardenError, match="keeps the old model's settings"):
+        buswarden.learn(other_day(), update=learned(), hold=3)
+
+
+@pytest.mark.parametrize(("deviations", "accepted"), [(20, True), (300, False)])
+def test_an_odd_moment_is_learned_as_normal_but_a_glitch_is_named(deviations, accepted):
+    values = np.random.default_rng(0).normal(size=(20_000, 2))
+    values[7000, 0] = deviations
+    table = Signals.from_matrix(np.arange(len(values)) * 1_000_000, ["AIT201", "AIT202"], values)
+    model = buswarden.learn(table)
+    assert [alert.start for alert in model.detect(table)] == ([] if accepted else [7000])
+    assert any("raise alerts on AIT201" in note for note in model.notes) != accepted
+
+
 def test_scores_pass_one_where_a_sum_passes_its_limit():
     forged = Loaded(with_value(other_day(), "P102", slice(1000, 1200), 1))
     detector = learned().start(forged)
@@ -164,6 +179,7 @@ def test_a_capture_is_watched_through_its_dbc(tmp_path):
 def test_batadal_from_the_clean_year_alone(data):
     folder = data / "plant/batadal"
     model = buswarden.learn(folder / "BATADAL_dataset03.csv")
+    assert model.detect(folder / "BATADAL_dataset03.csv") == []
     result = buswarden.evaluate(model, folder / "BATADAL_dataset04.csv")
     assert (result.attacks, result.attacks_caught) == (7, 7)
     assert result.batadal_s >= 0.97

@@ -2,7 +2,7 @@ import json
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import buswarden
@@ -102,7 +102,9 @@ def test_an_edited_model_that_would_mislead_the_kernels_is_refused(tmp_path, edi
         buswarden.load(path)
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
 @settings(max_examples=25)
+@example([-1.7e308, 1.7e308], 0)
 @given(st.lists(st.floats(), min_size=1, max_size=4), st.integers(0, 99))
 def test_any_numbers_can_be_learned_and_scanned(levels, seed):
     random = np.random.default_rng(seed)

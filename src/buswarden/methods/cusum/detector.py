@@ -87,10 +87,8 @@ class CusumDetector(Detector):
         return alerts
 
     def _sentence(self, event: Posted) -> str:
-        channel, scale = (
-            self._body.sampling.channels[event.subject],
-            self._body.scales[event.subject],
-        )
+        channel = self._body.sampling.channels[event.subject]
+        scale = self._body.scales[event.subject]
         if event.check == SILENT:
             return (
                 f"{channel.name} had no reading for at least {event.seen} samples, where up to "

@@ -15,9 +15,8 @@ def z_scores(
     values: NDArray[np.float64], means: NDArray[np.float64], deviations: NDArray[np.float64]
 ) -> NDArray[np.float32]:
     with np.errstate(over="ignore"):
-        return (
-            ((values - means) / deviations).clip(-LARGEST_SCORE, LARGEST_SCORE).astype(np.float32)
-        )
+        scores = (values - means) / deviations
+    return scores.clip(-LARGEST_SCORE, LARGEST_SCORE).astype(np.float32)
 
 
 def fill_forward(scores: NDArray[np.float32], before: NDArray[np.float32]) -> NDArray[np.float32]:

@@ -12,15 +12,13 @@ from buswarden.capture.recording import Loaded
 from buswarden.common.errors import BuswardenError
 from buswarden.common.text import counted
 from buswarden.methods.cusum.body import NARROWEST_HALF, Scale
-from buswarden.methods.sampling.plan import Sampling
+from buswarden.methods.sampling.plan import ACCURACY, LARGEST_READING, Sampling
 from buswarden.methods.sampling.sampler import GAP_SAMPLES, listed, sample_all
 from buswarden.methods.sampling.survey import spans_us, touches
 
 FEWEST_ROWS = 100
 START_UP_SHARE = 0.1  # the most of a recording that may be start-up
 START_UP_MARGIN = 0.1  # of a signal's later range
-# No reading is trusted further than this, or a relation could rest on digits that other files lack.
-ACCURACY = 1e-3
 STEP_DIGITS = 4  # a signal's range has at least ten to this power steps
 MOST_STATES = 4
 LEAST_PATIENCE = 8
@@ -53,6 +51,7 @@ def gather(sampling: Sampling, recordings: Sequence[Loaded[Any]]) -> History:
     runs, start_ups, attacked = [], [], 0
     for recording in recordings:
         time_us, values, _ = sample_all(sampling, recording, fill=False)
+        values.clip(-LARGEST_READING, LARGEST_READING, out=values)
         labelled = touches(spans_us(recording), time_us, time_us)
         values[labelled] = np.nan
         attacked += int(labelled.sum())
@@ -107,22 +106,21 @@ def _patience(known: NDArray[np.bool_]) -> int:
 
 def _measure(readings: NDArray[np.float64], patience: int) -> Spread:
     low, high = float(readings.min()), float(readings.max())
-    size = min(max(abs(low), abs(high), 1e-100), 1e100) if low or high else 1.0
-    span = min(max(high - low, ACCURACY * size), 2 * size) if high > low else 2 * size
+    size = max(abs(low), abs(high), 1 / LARGEST_READING) if low or high else 1.0
+    span = max(high - low, ACCURACY * size) if high > low else 2 * size
     power = math.floor(math.log10(span))
     step = 10.0 ** (power - STEP_DIGITS)
-    some = readings[:: len(readings) // GRAIN_ROWS + 1].clip(-size, size)
+    some = readings[:: len(readings) // GRAIN_ROWS + 1]
 
     # A file may keep as few as two digits, provided that they still resolve the range.
     coarsest = 10 ** (min(power, math.floor(math.log10(size)) - 1) - power + STEP_DIGITS)
     steps = np.rint(some / step).astype(np.int64)
     grain = next(g for g in (coarsest // 10**n for n in range(9)) if not (steps % g).any())
     half = max(round(span / 2 / step), NARROWEST_HALF)
-    middle = round(min(max(low / 2 + high / 2, -size), size) / step)
+    middle = round((low + high) / 2 / step)
     scale = Scale(step, middle, half, grain, coarsest, patience)
 
     is_state = low == high or (high - low < MOST_STATES and not (some % 1).any())
-    readings = readings.clip(-size, size)
     deviation = float(readings.std()) if high > low else 0.0
     noise = 0.0 if is_state else min(ACCURACY * size, deviation / 2)
     noise = max(noise, ACCURACY * span / 2)

@@ -38,6 +38,7 @@ FEWEST_CROSSINGS = 5 * limits.STRETCHES
 MOST_VEHICLE_SIGNALS = 128  # unless they are named: work grows with the square of their number
 FOLLOW_BITS = range(4, 11)
 FOLLOW_SHARE = 1 / 64  # of the clean data, over which a drifting signal is followed
+GLITCH_LIMITS = 4  # a sum this many times its limit, in clean data, is a glitch
 
 
 class CusumOptions(SignalOptions, kw_only=True):
@@ -58,6 +59,10 @@ class CusumOptions(SignalOptions, kw_only=True):
     uncapped: Annotated[
         bool, msgspec.Meta(description="Let sums grow, as the paper does: alarms outlast attacks.")
     ] = False
+
+    @property
+    def as_paper(self) -> bool:
+        return self.paper_limits or bool(self.limit)
 
 
 def plan_sampling(
@@ -105,23 +110,22 @@ def fit(
     body: Body, samples: NDArray[np.int32], spreads: Sequence[Spread], options: CusumOptions
 ) -> Body:
     """Give a body its predictors. `samples` has the forecasts too, if the body makes any."""
-    as_paper = options.paper_limits or bool(options.limit)
     folds = split_folds(_has_reading(samples))
     products = sum_products(body, samples, folds)
     whole = products.sum(axis=0)
     regression = Regression(spreads, body.inputs)
     regression.drifts[:] = [scale.drifts for scale in body.scales]
-    predictors = regression.predictors(whole, as_paper)
+    predictors = regression.predictors(whole, options.as_paper)
 
     parts = []
     with progress("Setting limits", FOLDS) as report:
         for fold, own in zip(folds, products, strict=True):
-            others = tuple(regression.predictors(whole - own, as_paper))
+            others = tuple(regression.predictors(whole - own, options.as_paper))
             parts.append(_residuals(replace(body, predictors=others), samples[fold]))
             report(len(parts))
     residuals = np.concatenate(parts)
 
-    if as_paper:
+    if options.as_paper:
         units = limits.paper_units(spreads)
         slacks = np.ceil(np.outer(units, [limits.PAPER_SLACK] * SUMS)).clip(1, LARGEST_LEVEL)
         heights = _heights(body, predictors, spreads, residuals, slacks)
@@ -175,6 +179,19 @@ def _with_ranges(body: Body, samples: NDArray[np.int32], folds: Sequence[slice])
     return replace(body, predictors=(*body.predictors, *checks))
 
 
+def accept_own_data(body: Body, samples: NDArray[np.int32]) -> tuple[Body, list[str]]:
+    """Raise limits until what was learned raises no alarm, and name the signals that still do.
+
+    A glitch is not accepted, since it would blunt its signal's check for good.
+    """
+    slacks, heights, peaks = _sums(body, samples)
+    glitches = peaks > GLITCH_LIMITS * heights
+    heights = np.where(glitches, heights, np.maximum(heights, peaks))
+    odd = sorted({body.predictors[at].signal for at in np.flatnonzero(glitches.any(axis=1))})
+    names = [body.sampling.names[signal] for signal in odd]
+    return _with_limits(body, body.predictors, slacks, heights), names
+
+
 def widen(body: Body, samples: NDArray[np.int32]) -> Body:
     """Take in more clean data: widen the ranges, and raise the limits until it raises no alarm."""
     levels = observe(build_tables(body), new_state(body), samples, "inputs")
@@ -183,12 +200,16 @@ def widen(body: Body, samples: NDArray[np.int32]) -> Body:
         replace(p, bounds=(min(p.bounds[0], lows[p.signal]), max(p.bounds[1], highs[p.signal])))
         for p in body.predictors
     ]
-    slacks, heights = np.array([each.limits for each in predictors], float).transpose(2, 0, 1)
-    residuals = _residuals(replace(body, predictors=tuple(predictors)), samples)
-    peaks = limits.find_peaks(residuals, slacks).max(axis=0)
+    slacks, heights, peaks = _sums(replace(body, predictors=tuple(predictors)), samples)
     raised = limits.limits_above(peaks, slacks, body.sampling.period_us)
     heights = np.where(peaks > heights, raised, heights)
     return _with_limits(body, predictors, slacks, heights)
+
+
+def _sums(body: Body, samples: NDArray[np.int32]) -> tuple[NDArray[Any], ...]:
+    """Each sum's slack, its limit, and the highest that it gets on these samples."""
+    slacks, heights = np.array([each.limits for each in body.predictors], float).transpose(2, 0, 1)
+    return slacks, heights, limits.find_peaks(_residuals(body, samples), slacks).max(axis=0)
 
 
 def _has_reading(samples: NDArray[np.int32]) -> NDArray[np.bool_]:
@@ -206,5 +227,9 @@ def _residuals(body: Body, samples: NDArray[np.int32]) -> NDArray[np.int32]:
 def _with_limits(
     body: Body, predictors: Sequence[Predictor], slacks: NDArray[Any], heights: NDArray[Any]
 ) -> Body:
-    found = zip(predictors, map(limits.as_limits, slacks, heights), strict=True)
-    return replace(body, predictors=tuple(replace(each, limits=own) for each, own in found))
+    whole = np.ceil(np.stack([slacks, heights], axis=2)).clip(1, LARGEST_SUM).astype(int).tolist()
+    limited = (
+        replace(predictor, limits=tuple(Limit(*pair) for pair in sums))
+        for predictor, sums in zip(predictors, whole, strict=True)
+    )
+    return replace(body, predictors=tuple(limited))

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from buswarden.common.errors import BuswardenError
 from buswarden.kernels.cusum import LARGEST_SUM, ONE, SUMS, SumRule, add_up
 from buswarden.kernels.lang import host, i32, u32
-from buswarden.methods.cusum.body import Limit
 from buswarden.methods.cusum.history import Spread
 from buswarden.methods.sampling.plan import Sampling
 from buswarden.methods.sampling.survey import columns_named
@@ -84,16 +83,6 @@ def limits_above(peaks: NDArray[Any], slacks: Doubles, period_us: int) -> Double
     haste = max(math.log10(3600e6 / period_us), 0)
     limits = np.maximum(MARGIN * (peaks + slacks) - slacks, LEAST_SLACKS * slacks)
     return np.asarray(limits + haste * slacks)
-
-
-def as_limits(slacks: Doubles, limits: Doubles) -> tuple[Limit, Limit, Limit]:
-    upper, lower, size = (
-        Limit(
-            *(int(min(max(math.ceil(min(value, LARGEST_SUM)), 1), LARGEST_SUM)) for value in pair)
-        )
-        for pair in zip(slacks, limits, strict=True)
-    )
-    return upper, lower, size
 
 
 def paper_units(spreads: Sequence[Spread]) -> Doubles:

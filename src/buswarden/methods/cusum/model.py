@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from buswarden.capture.recording import Loaded, Recording
+from buswarden.common.errors import BuswardenError
 from buswarden.common.text import TextTable, counted
 from buswarden.kernels import cusum
 from buswarden.kernels.cusum import LARGEST_SUM, ONE
@@ -46,7 +47,16 @@ class CusumModel(Model[Body]):
         body = learning.outline(sampling, history, spreads, options)
         body = learning.find_drift(body, to_samples(history.values, body.scales), spreads)
         body = cls._prepare(body, history.values, spreads, options, notes)
-        model = cls(learning.fit(body, Feeder(body)(history.values), spreads, options))
+        samples = Feeder(body)(history.values)
+        body = learning.fit(body, samples, spreads, options)
+        if not options.as_paper:
+            body, odd = learning.accept_own_data(body, samples)
+            if odd:
+                notes.append(
+                    f"These files hold glitches, and so raise alerts on {listed(odd)}. If those "
+                    "moments were normal, give the files again with --update."
+                )
+        model = cls(body)
         model.notes = [
             f"Learned {counted(len(spreads), 'signal')} from "
             f"{counted(history.rows, 'sample')}, {spell_period(sampling.period_us)} apart.",
@@ -76,6 +86,8 @@ class CusumModel(Model[Body]):
         return body
 
     def update(self, recordings: Sequence[Loaded[Any]], options: Any) -> Self:
+        if options != self.options_type():
+            raise BuswardenError("--update keeps the old model's settings. Leave the others out.")
         history = gather(self.body.sampling, recordings)
         model = type(self)(learning.widen(self.body, Feeder(self.body)(history.values)))
         pairs = zip(self.body.predictors, model.body.predictors, strict=True)

@@ -11,6 +11,10 @@ from buswarden.methods.alert import Alert
 from buswarden.signals.fields import Field, MessageFields
 
 LONGEST_PERIOD_US = 1 << 45  # over a year
+LARGEST_READING = 1e100  # learning cuts off here, so that sums of squares stay finite
+# A sensor is trusted to this share of its reading, or a model could rest on digits that other
+# files lack.
+ACCURACY = 1e-3
 
 
 class Channel(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
