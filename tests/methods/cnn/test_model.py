@@ -216,3 +216,11 @@ def test_roads_correlated_signal_masquerade_in_a_held_out_recording(data):
     result = buswarden.evaluate(model, logs[5])
     assert result.windows.f1 >= 0.9
     assert result.right_message == 1
+
+
+def test_a_file_with_fewer_digits_than_the_learned_one_is_not_one_long_alarm(data):
+    """BATADAL's second file keeps two decimals, of a pressure that varies in the third."""
+    model = buswarden.learn(data / "plant/batadal/BATADAL_dataset03.csv", "cnn")
+    result = buswarden.evaluate(model, data / "plant/batadal/BATADAL_dataset04.csv")
+    assert result.attacks_caught == 7
+    assert result.clean_share_alarmed < 0.1

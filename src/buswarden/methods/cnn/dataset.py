@@ -9,9 +9,15 @@ from numpy.typing import NDArray
 
 from buswarden.capture.labels import Interval
 from buswarden.capture.recording import Loaded
-from buswarden.methods.cnn.body import MOST_CULPRITS, Culprit, Standard, to_codes
+from buswarden.methods.cnn.body import (
+    CODES_PER_DEVIATION,
+    MOST_CULPRITS,
+    Culprit,
+    Standard,
+    to_codes,
+)
 from buswarden.methods.cnn.stream import rows_to_wait
-from buswarden.methods.sampling.plan import Sampling
+from buswarden.methods.sampling.plan import ACCURACY, LARGEST_READING, Sampling
 from buswarden.methods.sampling.sampler import sample_all
 from buswarden.methods.sampling.survey import attacks_of, columns_named, spans_us, touches
 from buswarden.signals.series import Signals, loose_name
@@ -106,9 +112,8 @@ def _target(sampling: Sampling, interval: Interval) -> tuple[Culprit, frozenset[
     if len(named) == 1:
         return Culprit(kind, min(named)), frozenset(columns)
     in_one_message = bool(sampling.messages and columns) and len(interval.ids) == 1
-    return Culprit(kind, min(columns), True) if in_one_message else Culprit(kind), frozenset(
-        columns
-    )
+    culprit = Culprit(kind, min(columns), whole_message=True) if in_one_message else Culprit(kind)
+    return culprit, frozenset(columns)
 
 
 def cut_windows(runs: Sequence[Run], window: int, stride: int) -> Windows:
@@ -139,7 +144,9 @@ def culprits_of(runs: Sequence[Run], windows: Windows) -> tuple[list[Culprit], N
     return list(numbers), classes
 
 
-def standardise(runs: Sequence[Run], training: Windows, window: int) -> tuple[Standard, ...]:
+def standardise(
+    sampling: Sampling, runs: Sequence[Run], training: Windows, window: int
+) -> tuple[Standard, ...]:
     """Each signal's mean and deviation in the clean training data, widened to make room."""
     clean, forged = [], []
     for number, run in enumerate(runs):
@@ -151,20 +158,22 @@ def standardise(runs: Sequence[Run], training: Windows, window: int) -> tuple[St
         for start_us, end_us, _, columns in run.attacks:
             during = run.values[used & (start_us <= run.time_us) & (run.time_us <= end_us)]
             forged += [(column, np.median(during[:, column])) for column in columns if len(during)]
+    accuracy = ACCURACY if sampling.row_per_sample else 0  # a frame's fields are exact
     return tuple(
-        _standard(readings, [value for column, value in forged if column == at])
+        _standard(readings, [value for column, value in forged if column == at], accuracy)
         for at, readings in enumerate(np.concatenate(clean).T)
     )
 
 
-def _standard(readings: NDArray[np.float64], forged: Sequence[float]) -> Standard:
-    known = readings[np.isfinite(readings)].clip(-1e100, 1e100)
+def _standard(readings: NDArray[np.float64], forged: Sequence[float], accuracy: float) -> Standard:
+    known = readings[np.isfinite(readings)].clip(-LARGEST_READING, LARGEST_READING)
     low, high = (float(known.min()), float(known.max())) if len(known) else (0.0, 0.0)
     mean = float(known.mean()) if high > low else low
     deviation = 0.25 * min(abs(low) or 1, 1)  # any change of a constant is large
     if high > low:
         reach = max(high - mean, mean - low)
-        deviation = max(float(known.std()), reach / CLEAN_DEVIATIONS, 1e-100)
+        deviation = max(float(known.std()), reach / CLEAN_DEVIATIONS, 1 / LARGEST_READING)
+        deviation = max(deviation, CODES_PER_DEVIATION * accuracy * abs(mean))
     # If attacks lie far outside, another drive's wider range must not saturate to the same code.
     far = float(np.nan_to_num(np.median(np.abs(np.array(forged) - mean)))) if forged else 0.0
     return Standard(mean, min(max(deviation, far / ATTACK_DEVIATIONS), WIDEST_FACTOR * deviation))

@@ -98,7 +98,7 @@ def _fit(material: _Material, windows: Windows, split: Split, options: CnnOption
     from buswarden.methods.cnn.training import train_network
 
     sampling, runs, window, stride = material
-    standards = dataset.standardise(runs, windows.take(split.training), window)
+    standards = dataset.standardise(sampling, runs, windows.take(split.training), window)
     if any(run.attacks for run in runs):
         runs = [dataset.encode(run, standards) for run in runs]
     else:  # the attacked copies' windows stay on the side that their originals are on
