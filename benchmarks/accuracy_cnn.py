@@ -17,7 +17,8 @@ from benchmarks.timing import real_data
 from buswarden.capture.recording import Loaded
 from buswarden.inputs.opener import open_recording
 from buswarden.methods.network.metrics import auc
-from buswarden.methods.sampling.survey import SignalOptions, spans_us, survey, touches
+from buswarden.methods.sampling.attacks import spans_us, touches
+from buswarden.methods.sampling.survey import SignalOptions, survey
 from buswarden.signals.decoding import decode
 from buswarden.simulate.inject import injector_for
 

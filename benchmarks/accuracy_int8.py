@@ -14,18 +14,18 @@ import numpy as np
 import buswarden
 from benchmarks import accuracy_cnn, accuracy_lipar
 from buswarden.capture.recording import Loaded
-from buswarden.deploy.tflite import run_tflite
-from buswarden.deploy.tflite_graph import to_tflite
+from buswarden.deploy.networks.tflite import run_tflite
+from buswarden.deploy.networks.tflite_graph import to_tflite
+from buswarden.deploy.networks.tflite_ranges import calibrate_with_logits
 from buswarden.methods.cnn.body import to_codes
 from buswarden.methods.cnn.engine import integer_margins
 from buswarden.methods.lipar.architecture import MIDDLE_PIXEL, WINDOW_SHAPE
 from buswarden.methods.lipar.scaler import scale
 from buswarden.methods.network.integer import Quantised
-from buswarden.methods.network.logits import calibrate_with_logits
 from buswarden.methods.network.metrics import attack_auc
 from buswarden.methods.network.runner import FloatRunner
+from buswarden.methods.sampling.attacks import spans_us, touches
 from buswarden.methods.sampling.sampler import sample_all
-from buswarden.methods.sampling.survey import spans_us, touches
 
 
 def compare(model: Any, codes: np.ndarray, attacked: np.ndarray, on_chip: np.ndarray) -> str:

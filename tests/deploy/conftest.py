@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from buswarden.common.errors import BuswardenError
-from buswarden.deploy.renode import find_renode
+from buswarden.deploy.replay.renode import find_renode
 from buswarden.methods.registry import METHODS
 from tests.deploy.toy import Body, ToyModel
 

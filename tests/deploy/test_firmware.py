@@ -3,7 +3,7 @@ import pytest
 import buswarden
 from buswarden.common.errors import BuswardenError
 from buswarden.deploy import toolchain
-from buswarden.deploy.firmware import FDCAN_HZ, bit_timings
+from buswarden.deploy.c.firmware import FDCAN_HZ, bit_timings
 from tests.deploy.toy import Body, ToyModel
 
 

@@ -13,13 +13,14 @@ from ai_edge_litert.interpreter import Interpreter
 
 import buswarden
 from buswarden import BuswardenError
-from buswarden.deploy import tflite, toolchain
-from buswarden.deploy.onnx import to_onnx
-from buswarden.deploy.tflite import run_tflite
-from buswarden.deploy.tflite_graph import to_tflite
+from buswarden.deploy import toolchain
+from buswarden.deploy.networks import tflite
+from buswarden.deploy.networks.onnx import to_onnx
+from buswarden.deploy.networks.tflite import run_tflite
+from buswarden.deploy.networks.tflite_graph import to_tflite
+from buswarden.deploy.networks.tflite_ranges import DECISIVE_MARGIN, calibrate_with_logits
 from buswarden.methods.network.fidelity import Fidelity
 from buswarden.methods.network.layers import Dense
-from buswarden.methods.network.logits import DECISIVE_MARGIN, calibrate_with_logits
 from buswarden.methods.network.metrics import attack_margin
 from buswarden.methods.network.runner import Chain, FloatRunner
 from buswarden.simulate.plant import simulate_plant

@@ -5,7 +5,7 @@ import pytest
 import buswarden
 from buswarden.common.errors import BuswardenError
 from buswarden.deploy import toolchain
-from buswarden.deploy.firmware import firmware_project
+from buswarden.deploy.c.firmware import firmware_project
 from buswarden.kernels.events import ERROR
 from tests.deploy.toy import Body, ToyModel, traffic
 
@@ -41,7 +41,7 @@ def edit_firmware(monkeypatch, name, old, new):
         assert old in files[name]
         return files | {name: files[name].replace(old, new)}
 
-    monkeypatch.setattr("buswarden.deploy.renode.firmware_project", edited)
+    monkeypatch.setattr("buswarden.deploy.replay.renode.firmware_project", edited)
 
 
 def test_frames_that_a_slow_model_misses_are_counted_and_no_lcd_is_needed(renode, monkeypatch):

@@ -8,7 +8,7 @@ import pytest
 import buswarden
 from buswarden.capture.frames import Capture
 from buswarden.capture.writer import write_capture
-from buswarden.deploy import replay
+from buswarden.deploy.replay import harness
 from buswarden.deploy.toolchain import deepest_stack
 from buswarden.signals.series import Signals
 from tests.deploy.toy import Body, ToyModel, traffic
@@ -21,14 +21,14 @@ def log(tmp_path):
 
 
 def mutate(monkeypatch, old, new):
-    real = replay.c_library
+    real = harness.c_library
 
     def mutated(*arguments):
         files = real(*arguments)
         assert old in files["bw.c"]
         return files | {"bw.c": files["bw.c"].replace(old, new)}
 
-    monkeypatch.setattr(replay, "c_library", mutated)
+    monkeypatch.setattr(harness, "c_library", mutated)
 
 
 def test_the_c_gives_the_librarys_alerts_and_names_what_was_compared(host, cli, toy_file, log):

@@ -4,8 +4,8 @@ import typer
 
 from buswarden.cli.options import ModelPath
 from buswarden.common.text import printable
+from buswarden.deploy.c.firmware import BITRATE, DATA_BITRATE
 from buswarden.deploy.export import Target, export
-from buswarden.deploy.firmware import BITRATE, DATA_BITRATE
 
 Bitrate = Annotated[
     int | None,

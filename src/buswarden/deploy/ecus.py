@@ -11,7 +11,6 @@ from msgspec import Meta
 from buswarden.common.errors import BuswardenError
 from buswarden.common.files import PathLike
 
-MOST_BYTES = 1 << 20
 _Fraction = Annotated[float, Meta(ge=0, le=1)]
 _Weight = Annotated[int, Meta(ge=1, le=1000)]
 _Parsed = TypeVar("_Parsed")
@@ -43,14 +42,9 @@ class Vehicle(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 def read_ecus(path: PathLike) -> Vehicle:
     try:
-        with Path(path).open("rb") as file:
-            content = file.read(MOST_BYTES + 1)
+        document = _lower_keys(tomllib.loads(Path(path).read_text("utf-8-sig")))
     except OSError as error:
         raise BuswardenError(f"{path}: {error.strerror}. Check the ECU file's path.") from error
-    if len(content) > MOST_BYTES:
-        raise BuswardenError(f"{path}: is over {MOST_BYTES >> 20} MB, too large for an ECU file.")
-    try:
-        document = _lower_keys(tomllib.loads(content.decode("utf-8-sig")))
     except (ValueError, RecursionError) as error:
         raise BuswardenError(f"{path}: is not TOML in UTF-8: {error}. {_ECU_KEYS}") from error
     entries = document.get("ecu")

@@ -6,9 +6,9 @@ from typing import Any, Literal, get_args
 
 from buswarden.common.errors import BuswardenError
 from buswarden.common.files import PathLike, check_output
-from buswarden.deploy.firmware import firmware_project
+from buswarden.deploy.c.firmware import firmware_project
+from buswarden.deploy.c.library import c_library
 from buswarden.deploy.identity import identify
-from buswarden.deploy.library import c_library
 from buswarden.deploy.placement import ecu_programs
 from buswarden.deploy.templates import PREFIX, Files, write_folder
 from buswarden.methods.model import Model
@@ -50,11 +50,11 @@ def export(
     loaded, model_hash = identify(model)
 
     if target == "onnx":
-        from buswarden.deploy.onnx import write_onnx
+        from buswarden.deploy.networks.onnx import write_onnx
 
         return write_onnx(loaded, Path(path))
     if target == "tflite":
-        from buswarden.deploy.tflite import write_tflite
+        from buswarden.deploy.networks.tflite import write_tflite
 
         return write_tflite(loaded, Path(path), int8)
     if ecus is not None:

@@ -15,7 +15,7 @@ from buswarden.common.files import PathLike
 from buswarden.common.text import counted
 from buswarden.deploy.ecus import Ecu, Vehicle, read_ecus
 from buswarden.methods.model import Model
-from buswarden.methods.network.split import Sizes, Split, Splittable
+from buswarden.methods.network.branches import Sizes, Split, Splittable
 from buswarden.methods.program import Program
 
 GATEWAY = "gateway"

@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from buswarden.common.errors import BuswardenError
-from buswarden.deploy.library import WARNINGS
 
+WARNINGS = ("-std=c99", "-Wall", "-Wextra", "-Wconversion", "-pedantic")
 ARM_GCC = "arm-none-eabi-gcc"
 ARM_FLAGS = ("-mcpu=cortex-m7", "-mthumb", "-mfpu=fpv5-d16", "-mfloat-abi=hard", "-O2")
 _ARM_PACKAGES = "sudo apt-get install gcc-arm-none-eabi libnewlib-arm-none-eabi"
@@ -26,7 +26,7 @@ _INSTALL = {
 _SHOWN_LINES = 12
 
 
-class Footprint(NamedTuple):
+class Memory(NamedTuple):
     flash_bytes: int
     ram_bytes: int
 
@@ -73,20 +73,20 @@ def file_hash(path: str | Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def sizes(binary: Path) -> Footprint:
+def sizes(binary: Path) -> Memory:
     table = run(["arm-none-eabi-size", binary.name], binary.parent)
     text, data, bss = map(int, table.splitlines()[1].split()[:3])
-    return Footprint(text + data, data + bss)
+    return Memory(text + data, data + bss)
 
 
-def measure_detector(folder: Path) -> Footprint:
+def measure_detector(folder: Path) -> Memory:
     """Compile bw.c into bw.o for a Cortex-M7, and size it with one instance and its stack."""
     (folder / "instance.c").write_text('#include "bw.h"\nbw_detector_t instance;\n')
     compiler = [ARM_GCC, *ARM_FLAGS, *WARNINGS]
     run([*compiler, "-fcallgraph-info=su", "-c", "bw.c", "instance.c"], folder)
     run([*compiler, "-r", "bw.o", "instance.o", "-lc", "-lgcc", "-o", "detector.o"], folder)
     flash_bytes, ram_bytes = sizes(folder / "detector.o")
-    return Footprint(flash_bytes, ram_bytes + deepest_stack((folder / "bw.ci").read_text()))
+    return Memory(flash_bytes, ram_bytes + deepest_stack((folder / "bw.ci").read_text()))
 
 
 def deepest_stack(call_graph: str) -> int:

@@ -16,10 +16,11 @@ from buswarden.capture.recording import Recording
 from buswarden.common.errors import BuswardenError, log
 from buswarden.common.files import PathLike
 from buswarden.common.progress import progress
-from buswarden.deploy import renode, replay, toolchain
+from buswarden.deploy import toolchain
 from buswarden.deploy.identity import identify
-from buswarden.deploy.reference import FrameReference, Line, Reference, SampleReference
-from buswarden.deploy.replay import Replay
+from buswarden.deploy.replay import harness, renode
+from buswarden.deploy.replay.harness import Replay
+from buswarden.deploy.replay.reference import FrameReference, Line, Reference, SampleReference
 from buswarden.inputs.opener import open_recording
 from buswarden.methods.model import Model
 
@@ -103,8 +104,8 @@ def _player(on: str, bitrate: int | None, data_bitrate: int | None) -> Callable[
     if on == "renode":
         return partial(renode.on_renode, renode.find_renode(), bitrate, data_bitrate)
     if on == "qemu":
-        toolchain.find(replay.QEMU)
-    return replay.on_qemu if on == "qemu" else replay.on_host
+        toolchain.find(harness.QEMU)
+    return harness.on_qemu if on == "qemu" else harness.on_host
 
 
 def _references(

@@ -143,11 +143,8 @@ class _Verdicts(_Replay):
             values = self._complete(table, prediction)
             known = names.numbers(prediction.states)
             predicted = known[values.astype(int)] if len(known) else (values != 0).view(np.uint8)
-        elif (
-            score is not None
-            and ((values := self._complete(table, score)).clip(0, 1) == values).all()
-        ):
-            predicted = (values >= THRESHOLD).view(np.uint8)
+        elif score is not None and _are_probabilities(self._complete(table, score)):
+            predicted = (score.values >= THRESHOLD).view(np.uint8)
         else:
             raise BuswardenError(
                 f"{self.path}: its scores are not probabilities, so their threshold is unknown. "
@@ -177,3 +174,7 @@ class _Verdicts(_Replay):
                 "Give seconds from the first frame or row."
             )
         return max(fitting, key=lambda shift: fitting[shift])
+
+
+def _are_probabilities(scores: NDArray[np.float64]) -> bool:
+    return bool(((scores >= 0) & (scores <= 1)).all())

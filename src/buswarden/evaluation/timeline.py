@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from buswarden.capture.frames import join_labels
 from buswarden.capture.labels import Interval
-from buswarden.capture.recording import Loaded, Recording
+from buswarden.capture.recording import Recording
 from buswarden.evaluation import spans
 from buswarden.evaluation.spans import Spans
 from buswarden.kernels.drive import LONGEST_GAP_US
@@ -107,7 +107,8 @@ class TimelineBuilder:
         )  # fmt: skip
 
 
-def timeline_of(recording: Loaded[Any]) -> Timeline:
+def timeline_of(recording: Recording[Any]) -> Timeline:
     builder = TimelineBuilder(recording)
-    builder.feed(recording.data)
+    for chunk in recording.chunks():
+        builder.feed(chunk)
     return builder.finish()

@@ -61,6 +61,14 @@ class Program:
     notes: tuple[str, ...] = ()  # for whoever exports it, such as float beside int8 accuracy
 
 
+def byte_count(*groups: Any) -> int:
+    """The size of some arrays, or of all those in a program's tables or state."""
+    return sum(
+        byte_count(*each) if isinstance(each, tuple) else getattr(each, "nbytes", 0)
+        for each in groups
+    )
+
+
 class Posted(NamedTuple):
     """An event, with its time unwrapped: on the file's clock, or as a sample's number."""
 

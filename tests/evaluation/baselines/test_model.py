@@ -5,13 +5,13 @@ import pytest
 
 from buswarden.capture.recording import Loaded
 from buswarden.common.errors import BuswardenError
-from buswarden.evaluation.baselines import CONTENDERS
+from buswarden.evaluation.benchmark.contenders import COMPARED
 from buswarden.methods.lipar.options import WindowOptions
 from tests.methods.lipar.samples import QUICK, attacked
 
 
 def learn(name, logs, **options):
-    model_type = pkgutil.resolve_name(CONTENDERS[name][0])
+    model_type = pkgutil.resolve_name(COMPARED[name][0])
     assert issubclass(model_type.options_type, WindowOptions)
     return model_type.learn(list(map(Loaded, logs)), model_type.options_type(**options))
 

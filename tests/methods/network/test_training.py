@@ -62,7 +62,7 @@ def test_an_interrupt_keeps_the_best_weights_so_far(caplog):
         return POINTS[rows], SIDES[rows]
 
     trained = fit(training=Examples(len(POINTS), take))
-    assert trained.interrupted and trained.epochs == 2
+    assert trained.epochs == 2
     assert accuracy(predict(trained.module, examples(SIDES)), SIDES) == trained.score > 0.9
     assert "interrupted" in caplog.text
 

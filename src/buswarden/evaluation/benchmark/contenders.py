@@ -9,13 +9,23 @@ import msgspec
 
 from buswarden.capture.recording import Kind, Loaded
 from buswarden.common.errors import BuswardenError
-from buswarden.evaluation.baselines import CONTENDERS
-from buswarden.evaluation.benchmark.simple import RangeRule, TimingRule
+from buswarden.evaluation.baselines.rules import RangeRule, TimingRule
 from buswarden.methods.model import Model
 from buswarden.methods.registry import METHODS, find_method
 
 SIMPLE: dict[Kind, type[Model[Any]]] = {"capture": TimingRule, "table": RangeRule}
-PAPER = "paper"  # stands for LiPar and all that its paper compares it with
+_LIPAR = "buswarden.methods.lipar.model:LiparModel"
+_BASELINES = "buswarden.evaluation.baselines.model"
+
+# What the LiPar paper compares it with: each name's model class and options
+COMPARED: dict[str, tuple[str, dict[str, Any]]] = {
+    "dwparnet": (_LIPAR, {"variant": "dwparnet"}),
+    "lipar-lstm": (_LIPAR, {"variant": "lstm"}),
+    "canet": (f"{_BASELINES}:CanetModel", {}),
+    "mobilenet": (f"{_BASELINES}:MobileNetModel", {}),
+    "efficientnet": (f"{_BASELINES}:EfficientNetModel", {}),
+}
+PAPER = "paper"  # stands for LiPar and all of those
 
 
 @dataclass(frozen=True)
@@ -44,7 +54,8 @@ def find_contenders(
     names: Sequence[str], kind: Kind, options: Mapping[str, Any]
 ) -> list[Contender]:
     """The simple rule, then the methods named, or else the usual ones."""
-    names = [n for name in names for n in (("lipar", *CONTENDERS) if name == PAPER else (name,))]
+    groups = {PAPER: ("lipar", *COMPARED)}
+    names = [member for name in names for member in groups.get(name, (name,))]
     names = names or [name for name in METHODS if _is_usual(find_method(name), kind)]
     found = [_contender(name, options) for name in dict.fromkeys((SIMPLE[kind].method, *names))]
     for contender in found:
@@ -64,10 +75,10 @@ def _is_usual(model_type: type[Model[Any]], kind: Kind) -> bool:
 
 def _contender(name: str, options: Mapping[str, Any]) -> Contender:
     simple = {rule.method: rule for rule in SIMPLE.values()}
-    if name in CONTENDERS:
-        path, own = CONTENDERS[name]
+    if name in COMPARED:
+        path, own = COMPARED[name]
         return Contender(name, pkgutil.resolve_name(path), {**options, **own})
     try:
         return Contender(name, simple.get(name) or find_method(name), dict(options))
     except BuswardenError as error:
-        raise BuswardenError(f"{error} Or from: {', '.join((*CONTENDERS, PAPER))}.") from None
+        raise BuswardenError(f"{error} Or from: {', '.join((*COMPARED, PAPER))}.") from None

@@ -22,7 +22,7 @@ from buswarden.evaluation.benchmark.material import Material
 from buswarden.evaluation.benchmark.splits import File, Fold, clean_time_once, write_splits
 from buswarden.evaluation.result import Evaluation
 from buswarden.evaluation.scoring import Tally, summarise
-from buswarden.evaluation.timeline import Timeline, TimelineBuilder
+from buswarden.evaluation.timeline import Timeline, timeline_of
 from buswarden.inputs.opener import list_sources
 from buswarden.scan.fleet import Opener
 from buswarden.scan.journal import without_journal
@@ -88,8 +88,9 @@ def benchmark(
     if splits:
         write_splits(splits, folds)
 
+    seeds = list(range(seed, seed + repeats))
     entries = [
-        Entry(method=each.name, seeds=list(range(seed, seed + repeats)) * each.has_option("seed"))
+        Entry(method=each.name, seeds=seeds if each.has_option("seed") else [])
         for each in contenders
     ]
     tallies: dict[tuple[str, int], list[Tally]] = {}
@@ -148,10 +149,7 @@ def _timeline(opener: Opener, kind: str, source: Any) -> Timeline:
         raise BuswardenError(
             f"{recording.name}: is a {recording.kind}, but this set holds {kind}s."
         )
-    builder = TimelineBuilder(recording)
-    for chunk in recording.chunks():
-        builder.feed(chunk)
-    return builder.finish()
+    return timeline_of(recording)
 
 
 def _with_tests(fold: Fold) -> Fold:

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from buswarden.methods.cnn.body import CODES_PER_DEVIATION
 from buswarden.methods.cnn.dataset import Run, Windows
 from buswarden.methods.network.quantise import LARGEST_CODE
+from buswarden.methods.sampling.attacks import touches
 from buswarden.methods.sampling.choice import correlations
-from buswarden.methods.sampling.survey import touches
 from buswarden.signals.infer.payloads import spread
 
 POSITIONS = 48  # of a window's hundreds, since neighbouring ones are nearly alike

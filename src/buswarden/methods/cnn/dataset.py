@@ -17,9 +17,10 @@ from buswarden.methods.cnn.body import (
     to_codes,
 )
 from buswarden.methods.cnn.stream import rows_to_wait
+from buswarden.methods.sampling.attacks import attacks_of, spans_us, touches
 from buswarden.methods.sampling.plan import ACCURACY, LARGEST_READING, Sampling
 from buswarden.methods.sampling.sampler import sample_all
-from buswarden.methods.sampling.survey import attacks_of, columns_named, spans_us, touches
+from buswarden.methods.sampling.survey import columns_named
 from buswarden.signals.series import Signals, loose_name
 
 CLEAN_DEVIATIONS = 2.5  # clean data stays within these, leaving codes free for what is not

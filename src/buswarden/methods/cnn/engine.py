@@ -34,10 +34,11 @@ GAIN_BITS, OFFSET_BITS = 30, 60
 
 def culprit_table(body: Body) -> Any:
     origins, rows = body.sampling.origins, []
-    for kind, column, whole_message in ((c.kind, c.column, c.whole_message) for c in body.culprits):
+    for culprit in body.culprits:
+        column = culprit.column
         key = origins[column][0].key if origins and column is not None else NO_KEY
-        subject = NO_SUBJECT if column is None or whole_message else column
-        rows.append({"key": key, "subject": subject, "kind": body.kinds.index(kind, 1)})
+        subject = NO_SUBJECT if column is None or culprit.whole_message else column
+        rows.append({"key": key, "subject": subject, "kind": body.kinds.index(culprit.kind, 1)})
     return cnn.Culprit.table(rows)
 
 

@@ -38,9 +38,7 @@ def _seconds(description: str) -> Meta:
 
 class CnnOptions(SignalOptions, kw_only=True):
     window: Annotated[float, _seconds("Seconds in a window. Default: 3.")] | None = None
-    stride: Annotated[float, _seconds("Seconds between windows. Default: 1/6 of one.")] | None = (
-        None
-    )
+    stride: Annotated[float, _seconds("Seconds a step. Default: 1/6 of a window.")] | None = None
     filters: Annotated[int, Meta(ge=1, le=MOST_FILTERS, description="Convolution filters.")] = 32
     kernel: Annotated[int, Meta(ge=1, le=1024, description="Samples that a filter spans.")] = 4
     most_signals: Annotated[

@@ -21,7 +21,7 @@ from buswarden.methods.network.portable import Portable
 from buswarden.methods.network.quantise import LARGEST_CODE
 from buswarden.methods.network.runner import FloatRunner
 from buswarden.methods.network.samples import Samples
-from buswarden.methods.program import Program
+from buswarden.methods.program import Program, byte_count
 from buswarden.methods.sampling.sampler import sample_all, spell_period
 
 
@@ -119,27 +119,23 @@ class CnnModel(Model[Body]):
 
     def parts(self) -> list[Part]:
         body, convolution = self.body, self.body.convolution
-        tables: Any = engine.build_tables(body, takes_frames=bool(body.sampling.messages))
-        state: Any = engine.new_state(body)
+        tables = engine.build_tables(body, takes_frames=bool(body.sampling.messages))
+        state = engine.new_state(body)
         head = self.network.parameters - convolution.parameters
         # Streaming convolves only a stride's new samples for each decision.
         macs = min(body.stride, body.positions) * len(tables.weights)
         return [
             Part(
-                "inputs", 0, 0, 0, _size(tables.decoding, tables.scales, tables.shape),
-                _size(state.grid, state.held, state.stream),
+                "inputs", 0, 0, 0, byte_count(tables.decoding, tables.scales, tables.shape),
+                byte_count(state.grid, state.held, state.stream),
             ),
             Part(
                 "convolution", convolution.parameters, convolution.parameters, macs,
-                _size(tables.weights, tables.biases), _size(state.recent),
+                byte_count(tables.weights, tables.biases), byte_count(state.recent),
             ),
             Part(
                 "pooling and dense", head, head // 2, convolution.channels,
-                _size(tables.head, tables.culprits, tables.rule),
-                _size(state.pending, state.sums, state.tally, state.outbox),
+                byte_count(tables.head, tables.culprits, tables.rule),
+                byte_count(state.pending, state.sums, state.tally, state.outbox),
             ),
         ]  # fmt: skip
-
-
-def _size(*arrays: Any) -> int:
-    return sum(_size(*each) if isinstance(each, tuple) else each.nbytes for each in arrays)

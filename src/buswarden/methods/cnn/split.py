@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from buswarden.capture.recording import Loaded
 from buswarden.methods.footprint import Recogniser, take_footprint
-from buswarden.methods.sampling.survey import touches
+from buswarden.methods.sampling.attacks import touches
 
 VALIDATION_SHARE = 0.2
 Mask = NDArray[np.bool_]

@@ -94,10 +94,8 @@ def train_network(
     runs: Sequence[Run], training: Windows, validation: Windows, window: int, options: Any
 ) -> tuple[Network, int]:
     """Return the network with the best validation AUC, and the number of epochs run."""
-    batches, signals = (
-        Batches(runs, training, window, options.kernel, options.seed),
-        runs[0].values.shape[1],
-    )
+    batches = Batches(runs, training, window, options.kernel, options.seed)
+    signals = runs[0].values.shape[1]
     clean = training.take(training.attack < 0)
     some = clean.take(batches.random.integers(len(clean.run), size=WHITENING_WINDOWS))
     patches = batches.draw(some, clean)[0].reshape(-1, options.kernel * signals)

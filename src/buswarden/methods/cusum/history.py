@@ -12,9 +12,9 @@ from buswarden.capture.recording import Loaded
 from buswarden.common.errors import BuswardenError
 from buswarden.common.text import counted
 from buswarden.methods.cusum.body import NARROWEST_HALF, Scale
+from buswarden.methods.sampling.attacks import spans_us, touches
 from buswarden.methods.sampling.plan import ACCURACY, LARGEST_READING, Sampling
 from buswarden.methods.sampling.sampler import GAP_SAMPLES, listed, sample_all
-from buswarden.methods.sampling.survey import spans_us, touches
 
 FEWEST_ROWS = 100
 START_UP_SHARE = 0.1  # the most of a recording that may be start-up

@@ -21,7 +21,7 @@ from buswarden.methods.cusum.forecasts import Feeder
 from buswarden.methods.cusum.history import Spread, gather, measure
 from buswarden.methods.cusum.learning import CusumOptions
 from buswarden.methods.model import Model, Part, Trace
-from buswarden.methods.program import Input, Program
+from buswarden.methods.program import Input, Program, byte_count
 from buswarden.methods.sampling.sampler import Sampler, listed, sample_all, spell_period
 
 EXAMPLE_ROWS = 12
@@ -186,10 +186,8 @@ class CusumModel(Model[Body]):
         ]
 
     def parts(self) -> list[Part]:
-        tables: Any = self._program.tables
-        *buffers, outbox = new_state(self.body)
-        arrays: list[Any] = [*buffers, *outbox]
+        tables = self._program.tables
         weights = len(tables.weights)
         parameters = weights + len(tables.predictors) + 2 * len(tables.sums)
-        flash, ram = (sum(each.nbytes for each in group) for group in (tables, arrays))
+        flash, ram = byte_count(tables), byte_count(new_state(self.body))
         return [Part("predictors and sums", parameters, parameters, weights, flash, ram)]

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from buswarden.common.errors import BuswardenError
 from buswarden.kernels.framing import FEATURES, WINDOW_FRAMES
-from buswarden.methods.network.split import Sizes
+from buswarden.methods.network.branches import Sizes
 
 PLANES = 3
 WINDOW_SHAPE = (WINDOW_FRAMES, FEATURES)

@@ -74,7 +74,7 @@ class _Bus:
         self.episodes = Episodes(pipeline.alert_windows, pipeline.hold_us, pipeline.haste_us)
         self.serial = 0  # of its open alert
         self.start_us = 0
-        self.watched: bool | None = name in pipeline.buses or None  # None: not yet decided
+        self.watched = True if name in pipeline.buses else None  # None: not yet decided
         self._unfinished: list[NDArray[Any]] = []
 
     def windows(self, *columns: NDArray[Any]) -> list[NDArray[Any]]:
@@ -98,7 +98,7 @@ class WindowDetector(Detector):
         if not len(chunk):
             return []
         alerts: list[Alert] = []
-        learned, usable = self.model.pipeline.buses, chunk.flags & ERROR == 0
+        learned, usable = self.model.pipeline.buses, (chunk.flags & ERROR) == 0
         for index, name in sorted(enumerate(chunk.buses), key=lambda bus: bus[1] not in learned):
             if not len(rows := np.flatnonzero(usable & (chunk.bus == index))):
                 continue

@@ -12,9 +12,10 @@ from buswarden.kernels import lipar
 from buswarden.kernels.events import EXTENDED, EXTENDED_KEY, NO_KEY, NOTICE, new_outbox
 from buswarden.kernels.framing import FEATURES, WINDOW_FRAMES
 from buswarden.kernels.layers import LOGIT_STEPS
-from buswarden.kernels.verdicts import Tally, VerdictRule
+from buswarden.kernels.verdicts import Tally
 from buswarden.methods.lipar.detector import CHECK
 from buswarden.methods.lipar.pipeline import MOST_ALERT_WINDOWS, Pipeline
+from buswarden.methods.network.episodes import verdict_rule
 from buswarden.methods.network.integer import Quantised
 from buswarden.methods.network.layers import Network
 from buswarden.methods.network.metrics import attack_margin
@@ -32,15 +33,7 @@ class Engine:
     def __init__(self, pipeline: Pipeline, network: Network, samples: Samples) -> None:
         self._pipeline, self._quantised = pipeline, Quantised(network, samples)
         self._accuracy = self._quantised.fidelity.approved()
-        self._rule = VerdictRule.table(
-            [
-                {
-                    "needed": pipeline.alert_windows,
-                    "hold": pipeline.hold_us,
-                    "haste": pipeline.haste_us,
-                }
-            ]
-        )
+        self._rule = verdict_rule(pipeline.alert_windows, pipeline.hold_us, pipeline.haste_us)
 
     def whole(self, bus: str | None) -> Program:
         return replace(self._program(list(self._quantised.branches), most_events=3), bus=bus)

@@ -30,12 +30,12 @@ from buswarden.methods.lipar.images import write_images
 from buswarden.methods.lipar.options import LiparOptions, PaperSchedule
 from buswarden.methods.lipar.pipeline import Pipeline, fit_pipeline
 from buswarden.methods.model import Part
+from buswarden.methods.network.branches import Sizes, Split
 from buswarden.methods.network.layers import Network
 from buswarden.methods.network.portable import Portable
 from buswarden.methods.network.runner import FloatRunner
 from buswarden.methods.network.samples import Samples, Windows
-from buswarden.methods.network.split import Sizes, Split
-from buswarden.methods.program import Program
+from buswarden.methods.program import Program, byte_count
 
 if TYPE_CHECKING:
     from buswarden.methods.lipar.engine import Engine
@@ -93,9 +93,8 @@ class LiparModel(WindowModel[LiparBody]):
             _draw(data, VALIDATION, CHECKING_WINDOWS),
             offset=-MIDDLE_PIXEL,
         )
-        training, validation = (
-            _centred(data.pixels[data.part == p]) for p in (TRAINING, VALIDATION)
-        )
+        training = _centred(data.pixels[data.part == TRAINING])
+        validation = _centred(data.pixels[data.part == VALIDATION])
         network, notes = fit_for_int8(network, samples, training, options.seed)
         predicted = FloatRunner(network)(validation).argmax(axis=1)
         pipeline = fit_pipeline(data, predicted, options.alert_windows)
@@ -167,15 +166,13 @@ class LiparModel(WindowModel[LiparBody]):
         from buswarden.methods.network.integer import Quantised
 
         quantised = Quantised(self.body.network, self.body.samples)
-        tables = sum(np.asarray(table).nbytes for table in (*self.pixel_tables, *self.suspects))
+        tables = byte_count(self.pixel_tables, self.suspects)
         window_bytes = WINDOW_FRAMES * (WINDOW_SHAPE[1] + 4)  # pixels and keys
         parts = [Part("pre-processing", 0, 0, 0, tables, window_bytes)]
         for branch in self.body.network.branches:
             cost, sizes = branch.cost(WINDOW_SHAPE), self._sizes[branch.name]
-            runner: Any = quantised.runner([branch.name])
-            flash, ram = (
-                sum(a.nbytes for a in each) for each in (runner.tables, runner.new_work())
-            )
+            runner = quantised.runner([branch.name])
+            flash, ram = byte_count(runner.tables), byte_count(runner.new_work())
             figures = sizes.parameters, cost.parameters, cost.macs, flash, ram
             parts.append(Part(branch.name, *figures, _paper_columns(sizes)))
         if sizes_of_fusion := self._sizes.get(FUSION):  # folded into the branches

@@ -34,13 +34,18 @@ def _judge(rule: Any, tally: Any, outbox: Any, verdicts: Any, last: Any, times: 
     return i64(backlog.count)
 
 
+def verdict_rule(needed: int, hold: int, haste: int = 0) -> Any:
+    """The kernel's VerdictRule, as a table."""
+    if needed < 1 or not 0 <= haste <= hold <= LONGEST_HOLD:
+        raise ValueError("the rule for raising alerts is out of range")
+    return VerdictRule.table([{"needed": needed, "hold": hold, "haste": haste}])
+
+
 class Episodes:
     """The episodes of one stream of windows. Times never run backwards."""
 
     def __init__(self, needed: int, hold: int, haste: int = 0) -> None:
-        if needed < 1 or not 0 <= haste <= hold <= LONGEST_HOLD:
-            raise ValueError("the rule for raising alerts is out of range")
-        self._rule = VerdictRule.table([{"needed": needed, "hold": hold, "haste": haste}])
+        self._rule = verdict_rule(needed, hold, haste)
         self._tally = Tally.zeros()
         self._last = np.zeros(1, np.int64)
 

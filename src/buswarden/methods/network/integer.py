@@ -128,11 +128,9 @@ class _Builder:
                 skipped = prod(each.shape) - each.shape[-1]
                 continue
             elif isinstance(layer, Pointwise | Conv1d | Dense):
-                output = layer.output_shape(each.shape)
-                following = after.layer
-                held = (
-                    following.positions_read(output) if isinstance(following, Depthwise) else None
-                )
+                output, held = layer.output_shape(each.shape), None
+                if isinstance(after.layer, Depthwise):
+                    held = after.layer.positions_read(output)
                 stage |= self._affine(each, held or range(prod(output[:-1])))
             elif isinstance(layer, Depthwise):
                 stage |= self._depthwise(each, layer, held or range(prod(each.shape[:2])))
@@ -206,10 +204,9 @@ class _Builder:
                 for position, tap in pairs
             ]
         self._places.append(len(self._taps))
-        cost = OUTPUT_COST + TAP_COST * layer.kernel**2
-        return _stage(kernels.DEPTHWISE, len(by_output), channels, cost) | {
-            "width": layer.kernel**2
-        }
+        width = layer.kernel**2
+        cost = OUTPUT_COST + TAP_COST * width
+        return _stage(kernels.DEPTHWISE, len(by_output), channels, cost) | {"width": width}
 
     def _lstm(self, each: Calibrated, layer: Lstm) -> _Stage:
         bias, units = layer.bias.array, layer.units

@@ -174,9 +174,7 @@ class Branch(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         shapes = self.shapes(input_shape)
         sizes = [prod(shape) for shape in shapes]
         macs = 0
-        for at, (layer, after) in enumerate(
-            zip(self.layers, (*self.layers[1:], None), strict=True)
-        ):
+        for at, (layer, after) in enumerate(pairwise([*self.layers, None])):
             positions = prod(shapes[at + 1][:-1])
             if isinstance(layer, Pointwise) and isinstance(after, Depthwise):
                 positions = len(after.positions_read(shapes[at + 1]))

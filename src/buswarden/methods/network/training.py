@@ -45,7 +45,6 @@ class Schedule:
     seed: int = 0
     epoch_examples: int | None = None  # a fresh random draw each epoch, instead of all
     anneal: bool = True  # warm up, then lower the rate along a cosine; else keep it constant
-    weight_decay: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -53,7 +52,6 @@ class Trained(Generic[Module]):
     module: Module  # on the CPU, in evaluation mode, with the best weights
     score: float  # on validation; minus the loss, for a goal with no score
     epochs: int  # that were completed
-    interrupted: bool
 
 
 def classification(labels: NDArray[Any], classes: int, score: Score = accuracy) -> Goal:
@@ -86,14 +84,13 @@ def train(
     with _repeatable(schedule.seed):
         module = build().to(device)
         best = _Best(module, validation, goal, schedule.batch_size)
-        epochs, interrupted = 0, False
+        epochs = 0
         try:
             for epochs in _run_epochs(module, training, goal, schedule):
                 best.consider(epochs)
                 if epochs - best.epoch >= schedule.patience:
                     break
         except KeyboardInterrupt:
-            interrupted = True
             log.warning("Training was interrupted. The best weights so far are kept.")
             best.consider(epochs + 1)
     if best.weights is None:
@@ -101,7 +98,7 @@ def train(
             "Training diverged: its loss is not a number. Lower the learning rate."
         )
     module.load_state_dict(best.weights)
-    return Trained(module.cpu().eval(), best.rank[0], epochs, interrupted)
+    return Trained(module.cpu().eval(), best.rank[0], epochs)
 
 
 def predict(module: nn.Module, examples: Examples, batch_size: int = 256) -> NDArray[np.float32]:
@@ -125,9 +122,7 @@ def _run_epochs(
     drawn = min(training.size, schedule.epoch_examples or training.size)
     batches = math.ceil(drawn / schedule.batch_size)
     total = batches * schedule.epochs
-    optimiser = torch.optim.AdamW(
-        module.parameters(), weight_decay=schedule.weight_decay, fused=True
-    )
+    optimiser = torch.optim.Adam(module.parameters(), fused=True)
     random = np.random.default_rng(schedule.seed)
     done = 0
     with progress("Training", total) as report:

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from buswarden.capture.recording import Loaded
+from buswarden.methods.sampling.attacks import spans_us, touches
 from buswarden.methods.sampling.plan import Sampling
 from buswarden.methods.sampling.sampler import sample_all
-from buswarden.methods.sampling.survey import spans_us, touches
 
 FINEST_PERIOD_US = 250_000
 MOST_ROWS = 20_000

@@ -9,11 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from buswarden.capture.frames import Capture, Message
-from buswarden.capture.labelling import IntervalFinder
-from buswarden.capture.labels import Interval
 from buswarden.capture.recording import Loaded
 from buswarden.common.errors import BuswardenError
 from buswarden.methods.model import Options
+from buswarden.methods.sampling.attacks import attacks_of, spans_us, touches
 from buswarden.methods.sampling.plan import LONGEST_PERIOD_US, Channel, Sampling
 from buswarden.methods.sampling.sampler import listed
 from buswarden.signals.decoding import Decoder
@@ -61,27 +60,6 @@ def survey(recordings: Sequence[Loaded[Any]], options: SignalOptions) -> tuple[S
 
 def as_tuple(given: tuple[str, ...] | str) -> tuple[str, ...]:
     return (given,) if isinstance(given, str) else given
-
-
-def attacks_of(recording: Loaded[Any]) -> list[Interval]:
-    """A recording's labelled attacks. Data made in memory may have labels but no intervals."""
-    if recording.intervals is not None:
-        return recording.intervals
-    finder = IntervalFinder()
-    finder.add(recording.data)
-    return finder.intervals(recording.origin_us or 0)
-
-
-def spans_us(recording: Loaded[Any]) -> NDArray[np.int64]:
-    """The start and end of each labelled attack, on the file's clock."""
-    seconds = np.array([(each.start, each.end) for each in attacks_of(recording)]).reshape(-1, 2)
-    return np.asarray(np.rint(seconds * 1e6), np.int64) + (recording.origin_us or 0)
-
-
-def touches(spans: NDArray[np.int64], start_us: Any, end_us: Any) -> NDArray[np.bool_]:
-    """Which of the stretches share a moment with any of the spans."""
-    begun = np.searchsorted(np.sort(spans[:, 0]), end_us, "right")
-    return np.asarray(begun > np.searchsorted(np.sort(spans[:, 1]), start_us, "left"))
 
 
 def columns_named(sampling: Sampling, pattern: str) -> set[int]:

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from buswarden.capture.frames import Capture
-from buswarden.deploy.digest import Digest
-from buswarden.deploy.library import described
+from buswarden.deploy.c.digest import Digest
+from buswarden.deploy.c.library import described
 from buswarden.methods.program import FrameRunner, Posted, Program, SampleRunner, SteadyClock
 
 Line = dict[str, Any]  # one JSON line of a replay's output

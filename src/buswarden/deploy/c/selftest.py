@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from buswarden.capture.frames import Capture
-from buswarden.deploy.digest import Digest
+from buswarden.deploy.c.digest import Digest
 from buswarden.kernels.events import Event
 from buswarden.methods.program import (
     FrameRunner,
@@ -32,11 +32,9 @@ def self_test(program: Program) -> SelfTest:
     example = program.example() if program.example else None
     if program.on_frame:
         return _of_frames(FrameRunner(program), example or Capture.zeros(BLANK_ROWS))
-    blank = np.zeros((BLANK_ROWS, len(program.inputs)))
-    samples, runner = (
-        np.asarray(blank if example is None else example, np.int32),
-        SampleRunner(program),
-    )
+    if example is None:
+        example = np.zeros((BLANK_ROWS, len(program.inputs)))
+    samples, runner = np.asarray(example, np.int32), SampleRunner(program)
     return _finished(runner, runner.feed(samples), len(samples), values=samples.ravel())
 
 

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from buswarden.deploy import toolchain
-from buswarden.deploy.library import WARNINGS, c_library
-from buswarden.deploy.reference import Line, Reference
+from buswarden.deploy.c.library import c_library
+from buswarden.deploy.replay.reference import Line, Reference
 from buswarden.deploy.templates import fill, write_folder
 
 QEMU = "qemu-system-arm"
@@ -38,10 +38,10 @@ def on_host(reference: Reference, model_hash: str) -> Replay:
 def on_qemu(reference: Reference, model_hash: str) -> Replay:
     folder = reference.folder
     _write_sources(reference, model_hash)
-    footprint = toolchain.measure_detector(folder)
+    memory = toolchain.measure_detector(folder)
     run_on_qemu(folder, *_BESIDE_DETECTOR, "bw.o")
     replay, costs = _read_output(reference, toolchain.ARM_GCC, "bw.o")
-    replay.figures = footprint._asdict() | {
+    replay.figures = memory._asdict() | {
         "instructions_mean": round(costs["total_ticks"] * INSTRUCTIONS_PER_TICK / reference.rows),
         "instructions_max": round(costs["most_ticks"] * INSTRUCTIONS_PER_TICK),
     }
@@ -51,7 +51,7 @@ def on_qemu(reference: Reference, model_hash: str) -> Replay:
 def run_on_qemu(folder: Path, *inputs: str) -> str:
     """Link sources and objects with the folder's qemu.c, run them, and return what they print."""
     link = "--specs=rdimon.specs -nostartfiles -T qemu.ld qemu.c -o replay.elf"
-    flags = [*toolchain.ARM_FLAGS, *WARNINGS, "-DON_QEMU"]
+    flags = [*toolchain.ARM_FLAGS, *toolchain.WARNINGS, "-DON_QEMU"]
     toolchain.run([toolchain.ARM_GCC, *flags, *inputs, *link.split()], folder)
     machine = "-M mps2-an500 -nographic -monitor none -serial none -nic none -icount shift=6"
     files = "-semihosting-config enable=on,target=native -kernel replay.elf"

@@ -5,16 +5,16 @@ from typing import Any
 
 from buswarden.capture.frames import key_name
 from buswarden.common.errors import BuswardenError
-from buswarden.deploy.digest import MULTIPLIER, digest_loops
+from buswarden.deploy.c.digest import MULTIPLIER, digest_loops
+from buswarden.deploy.c.selftest import self_test
 from buswarden.deploy.printer.unit import Unit
 from buswarden.deploy.printer.values import INSTANCE, U32, Array, Group, Number, Value
-from buswarden.deploy.selftest import self_test
 from buswarden.deploy.templates import PREFIX, Files, fill
+from buswarden.deploy.toolchain import WARNINGS
 from buswarden.kernels import events
 from buswarden.kernels.drive import LONGEST_GAP_US
 from buswarden.methods.program import Posted, Program
 
-WARNINGS = ("-std=c99", "-Wall", "-Wextra", "-Wconversion", "-pedantic")
 PHASES = ("opened", "related", "closed", "notice")
 LONGEST_NAME = 64
 _FRAMING_BYTES = 160  # what bw_describe writes around the three names, at most

@@ -12,13 +12,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from buswarden.capture.frames import Capture
+from buswarden.capture.frames import FD_LENGTHS, Capture
 from buswarden.common.errors import BuswardenError, log
 from buswarden.common.text import counted
 from buswarden.deploy import toolchain
-from buswarden.deploy.firmware import FDCAN_HZ, firmware_project
-from buswarden.deploy.reference import FIRST_US, FrameReference, Line, frame_words
-from buswarden.deploy.replay import Replay
+from buswarden.deploy.c.firmware import FDCAN_HZ, firmware_project
+from buswarden.deploy.replay.harness import Replay
+from buswarden.deploy.replay.reference import FIRST_US, FrameReference, Line, frame_words
 from buswarden.deploy.templates import fill, write_folder
 from buswarden.kernels import events
 from buswarden.methods.program import Program
@@ -27,7 +27,6 @@ VARIABLE = "BUSWARDEN_RENODE"
 LEAST_GAP_US = 2  # loggers give whole batches of frames one time, which would overrun FDCAN's FIFO
 # Renode's processor may sleep through an interrupt until the next millisecond tick.
 STAMP_TOLERANCE_US = 1100
-_FD_LENGTHS = (*range(9), 12, 16, 20, 24, 32, 48, 64)
 _LCD_COLUMNS = 16
 
 
@@ -52,7 +51,7 @@ class BoardReference(FrameReference):
 
     def feed(self, frames: Capture) -> None:
         flags, length = frames.flags, frames.length
-        legal = np.where(flags & events.FD, np.isin(length, _FD_LENGTHS), length <= 8)
+        legal = np.where(flags & events.FD, np.isin(length, FD_LENGTHS), length <= 8)
         legal &= (flags & events.EXTENDED != 0) | (frames.id <= 0x7FF)  # ROAD's logs hold 0xFFF
         legal &= flags & events.ERROR == 0
         self.left_out += int((~legal).sum())

@@ -7,7 +7,7 @@ import buswarden
 from buswarden.capture import recording
 from buswarden.capture.frames import Capture
 from buswarden.capture.recording import Loaded
-from buswarden.evaluation.benchmark.simple import RangeRule, TimingRule
+from buswarden.evaluation.baselines.rules import RangeRule, TimingRule
 from tests.evaluation.samples import drive, hourly
 
 

@@ -1,16 +1,12 @@
 """A complete project for the NUCLEO-H723ZG: the C library, board support and a Makefile."""
 
-from collections.abc import Iterator
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import NamedTuple
 
 from buswarden.common.errors import BuswardenError
-from buswarden.deploy.digest import buffers
-from buswarden.deploy.library import WARNINGS, c_library
+from buswarden.deploy.c.library import c_library
 from buswarden.deploy.templates import Files, fill
-from buswarden.deploy.toolchain import ARM_FLAGS
-from buswarden.methods.program import Program
+from buswarden.deploy.toolchain import ARM_FLAGS, WARNINGS
+from buswarden.methods.program import Program, byte_count
 
 BITRATE = 500_000
 DATA_BITRATE = 2_000_000
@@ -83,11 +79,9 @@ def firmware_project(
             "Learn it from captures, or export it with --target c."
         )
     timings = bit_timings(bitrate, data_bitrate)
-    tables = sum(_table_bytes(program.tables))
-    state = sum(array.nbytes for _, array in buffers(program.new_state()))
     for need, room, memory in (
-        (tables, FLASH_BYTES - _CODE_BYTES, "flash"),
-        (state, RAM_BYTES - _BOARD_RAM_BYTES, "RAM"),
+        (byte_count(program.tables), FLASH_BYTES - _CODE_BYTES, "flash"),
+        (byte_count(program.new_state()), RAM_BYTES - _BOARD_RAM_BYTES, "RAM"),
     ):
         if need > room:
             raise BuswardenError(
@@ -105,11 +99,3 @@ def firmware_project(
         flags=ARM_FLAGS,
         warnings=WARNINGS,
     )
-
-
-def _table_bytes(tables: Any) -> Iterator[int]:
-    for content in tables:
-        if isinstance(content, tuple):
-            yield from _table_bytes(content)
-        elif isinstance(content, np.ndarray):
-            yield content.nbytes

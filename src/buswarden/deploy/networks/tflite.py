@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 
 from buswarden.common.errors import BuswardenError, require
 from buswarden.common.files import atomic_path
-from buswarden.deploy.tflite_graph import to_tflite
+from buswarden.deploy.networks.tflite_graph import to_tflite
+from buswarden.deploy.networks.tflite_ranges import calibrate_with_logits
 from buswarden.methods.model import Model
 from buswarden.methods.network.fidelity import Fidelity
-from buswarden.methods.network.logits import calibrate_with_logits
 from buswarden.methods.network.portable import portable
 from buswarden.methods.network.quantise import Coding
 from buswarden.methods.network.runner import FloatRunner

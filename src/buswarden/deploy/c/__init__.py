@@ -1,0 +1,1 @@
+"""A program as C: the library with its self-test, and the firmware around it."""
