@@ -10,9 +10,9 @@ from pathlib import Path
 
 import can
 
+from benchmarks.peers import to_messages
 from benchmarks.timing import Case, real_data
 from buswarden.capture.frames import Capture
-from buswarden.capture.messages import to_messages
 from buswarden.capture.writer import write_capture
 from buswarden.inputs.opener import open_recording, read
 
@@ -70,13 +70,13 @@ def cases(folder: Path, scale: int) -> Iterator[Case]:
         )
 
     for suffix in ("log", "asc", "csv", "parquet", "blf"):
-        path, part = folder / f"ours.{suffix}", short if suffix == "blf" else capture
+        path = folder / f"ours.{suffix}"
         peer = (
             None if suffix == "parquet" else partial(_peer_write, short, folder / f"peer.{suffix}")
         )
-        write = partial(write_capture, part, path)
-        yield Case(f"write .{suffix}", len(part), "frames", write, "python-can", peer, len(short))
-        yield reading(f".{suffix}", path, len(part), suffix in ("log", "asc", "blf"))
+        write = partial(write_capture, capture, path)
+        yield Case(f"write .{suffix}", count, "frames", write, "python-can", peer, len(short))
+        yield reading(f".{suffix}", path, count, suffix in ("log", "asc", "blf"))
         path.unlink()
 
     _peer_write(short, folder / "peer.trc")

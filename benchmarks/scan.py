@@ -19,10 +19,10 @@ import numpy as np
 from can.interfaces.virtual import VirtualBus
 
 import buswarden
+from benchmarks.peers import to_messages
 from benchmarks.timing import Case, command, cpu_seconds
 from buswarden.capture.formats import candump
 from buswarden.capture.frames import Capture
-from buswarden.capture.messages import to_messages
 from buswarden.capture.writer import write_capture
 from buswarden.simulate.vehicle import simulate_vehicle
 

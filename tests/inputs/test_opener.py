@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 import buswarden
-from buswarden.capture.messages import to_messages
+from benchmarks.peers import to_messages
 from buswarden.common.errors import BuswardenError
 from buswarden.inputs.opener import list_sources, open_recording
 from tests.capture.formats.texts import TWO

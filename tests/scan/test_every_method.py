@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 
 import buswarden
+from benchmarks.peers import to_messages
 from buswarden.capture.frames import Capture
-from buswarden.capture.messages import to_messages
 from buswarden.capture.recording import Loaded
 from buswarden.capture.writer import write_capture
 from buswarden.inputs.opener import open_recording

@@ -6,6 +6,9 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 
+import numpy as np
+from numpy.typing import NDArray
+
 from buswarden.common.errors import BuswardenError
 
 DAY_US = 86_400_000_000
@@ -43,6 +46,11 @@ def is_calendar(time_us: int) -> bool:
 
 def to_datetime(time_us: int) -> datetime:
     return _EPOCH + timedelta(microseconds=time_us)
+
+
+def to_microseconds(seconds: NDArray[np.float64]) -> NDArray[np.int64]:
+    """Rounded, and kept small enough that sums of times cannot overflow."""
+    return np.rint(np.clip(np.nan_to_num(seconds), -1e12, 1e12) * 1e6).astype(np.int64)
 
 
 def date_us(year: int, month: int, day: int) -> int:

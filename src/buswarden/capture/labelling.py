@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from buswarden.capture.classes import ClassNames
+from buswarden.capture.dates import to_microseconds
 from buswarden.capture.frames import Capture
 from buswarden.capture.labels import NO_FRAMES, SIDECAR_SUFFIX, Interval, read_intervals
 from buswarden.capture.options import ReadOptions
@@ -37,7 +38,7 @@ class RowLabeller:
         self._intervals = intervals
         self._numbers = self._classes.numbers(interval.kind for interval in intervals)
         seconds = np.array([(each.start, each.end) for each in intervals]).reshape(-1, 2)
-        self._bounds_us = np.round(np.clip(seconds, -1e12, 1e12) * 1e6).astype(np.int64) + origin_us
+        self._bounds_us = to_microseconds(seconds) + origin_us
 
     def label(self, chunk: Any) -> Any:
         if isinstance(chunk, Capture) and chunk.label is not None:

@@ -42,7 +42,7 @@ def open_object(source: Any, options: ReadOptions) -> Recording[Any]:
             f"Cannot read a {type(source).__name__}. Give a path, a binary file, a data frame, "
             "python-can messages, a Capture or Signals."
         )
-    return MessageRecording("-", "memory", source, options)
+    return MessageRecording(source, options)
 
 
 def _as_polars(source: Any, library: str) -> "pl.DataFrame":

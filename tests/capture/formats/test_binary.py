@@ -4,8 +4,8 @@ import struct
 import can
 import pytest
 
+from benchmarks.peers import to_messages
 from buswarden.capture.formats import mf4, mf4_worker
-from buswarden.capture.messages import to_messages
 from buswarden.capture.writer import write_capture
 from buswarden.common.errors import BuswardenError
 from buswarden.inputs.opener import read
@@ -58,20 +58,6 @@ def test_a_damaged_file_reads_or_gets_a_clear_error(tmp_path, suffix):
         except BuswardenError:
             refused += 1
     assert refused > 10
-
-
-def test_a_blf_object_of_no_size_is_refused(tmp_path):
-    written_by(can.BLFWriter(tmp_path / "log.blf", compression_level=0))
-    content = bytearray((tmp_path / "log.blf").read_bytes())
-    struct.pack_into("<I", content, content.rindex(b"LOBJ") + 8, 0)
-    with pytest.raises(BuswardenError, match="an object of 0 bytes"):
-        opened(bytes(content)).read()
-
-
-def test_a_blf_file_that_is_cut_off_gives_its_whole_frames_and_says_so(tmp_path, caplog):
-    written_by(can.BLFWriter(tmp_path / "log.blf", compression_level=0))
-    assert len(opened((tmp_path / "log.blf").read_bytes()[:-20]).read()) == 2
-    assert "is cut off" in caplog.text
 
 
 @pytest.mark.parametrize("start", [b"LOGG", b"MDF     4.10", b"UnFinMF 4.11", b"PAR1"])

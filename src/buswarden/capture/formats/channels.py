@@ -1,8 +1,39 @@
-"""Numbers for buses, in the formats that cannot name them."""
+"""Between the names of buses and the numbers of channels."""
 
 import re
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from buswarden.capture.frames import MOST_BUSES
+from buswarden.common.errors import BuswardenError
 
 LAST_CHANNEL = 255
+
+
+class BusNumbers:
+    """Numbers buses as they are met, so that all the chunks of a recording agree."""
+
+    def __init__(self) -> None:
+        self._numbers: dict[str, int] = {}
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(self._numbers) or ("can0",)
+
+    def of(self, name: str) -> int:
+        if name not in self._numbers and len(self._numbers) == MOST_BUSES:
+            raise BuswardenError(f"The frames are on over {MOST_BUSES} buses.")
+        return self._numbers.setdefault(name, len(self._numbers))
+
+    def of_channels(self, channels: NDArray[Any]) -> NDArray[np.uint8]:
+        """A channel's number is its bus's name."""
+        counts = np.bincount(channels)
+        numbers = np.zeros(len(counts), np.uint8)
+        for channel in np.flatnonzero(counts).tolist():
+            numbers[channel] = self.of(str(channel))
+        return numbers.take(channels)
 
 
 def number_channels(buses: tuple[str, ...]) -> list[int]:

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from buswarden.capture.dates import is_calendar
+from buswarden.capture.dates import is_calendar, to_microseconds
 from buswarden.capture.formats.mf4_worker import Worker, WorkerError, borrowed_worker
-from buswarden.capture.frames import FD_LENGTHS, Capture
+from buswarden.capture.frames import FD_LENGTHS, ID_MASK, Capture
 from buswarden.capture.options import ReadOptions
 from buswarden.capture.recording import CHUNK_ROWS, Recording
 from buswarden.capture.source import Source
@@ -36,14 +36,12 @@ class Mf4Recording(Recording[Capture]):
         if find_spec("asammdf") is None:
             require("asammdf", "mf4", "Reading MF4")
         with self.source.local_path() as path, TemporaryDirectory(prefix="buswarden-") as scratch:
+            patience_s = PATIENCE_S + path.stat().st_size / SLOWEST_BYTES_PER_S
             try:
                 _refuse_circles(path)
-                with borrowed_worker(
-                    PATIENCE_S + path.stat().st_size / SLOWEST_BYTES_PER_S
-                ) as worker:
-                    yield from self._frames(
-                        worker, *worker.ask("open", str(path.resolve()), scratch)
-                    )
+                with borrowed_worker(patience_s) as worker:
+                    start_s, groups = worker.ask("open", str(path.resolve()), scratch)
+                    yield from self._frames(worker, start_s, groups)
             except (WorkerError, ValueError, TypeError, IndexError) as error:
                 raise BuswardenError(
                     f"{self.name}: is a damaged MF4 file ({error}). Copy or export it again."
@@ -110,9 +108,9 @@ def _capture(seconds: Any, columns: dict[str, Any], kind: int) -> Capture:
         columns.get("BusChannel", zeros + 1).astype(np.uint8), return_inverse=True
     )
     return Capture(
-        np.rint(np.clip(np.nan_to_num(seconds), -1e12, 1e12) * 1e6).astype(np.int64),
+        to_microseconds(seconds),
         bus.astype(np.uint8),
-        raw_id & np.uint32((1 << 29) - 1),
+        raw_id & ID_MASK,
         flags & np.uint8(~EXTENDED & 0xFF) if kind == ERROR else flags,
         length.astype(np.uint8),
         data,

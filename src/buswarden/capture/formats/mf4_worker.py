@@ -23,11 +23,7 @@ class Worker:
     """Runs the methods of `_Reader` in the child."""
 
     def __init__(self) -> None:
-        command = [
-            sys.executable,
-            "-P",
-            __file__,
-        ]  # by its path, which imports nothing else of ours
+        command = [sys.executable, "-P", __file__]  # by its path, to import nothing else of ours
         pipe = subprocess.PIPE
         self._child: Any = subprocess.Popen(
             command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL
