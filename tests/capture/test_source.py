@@ -1,4 +1,5 @@
 import bz2
+import gc
 import gzip
 import io
 import lzma
@@ -37,10 +38,18 @@ def test_packing_is_told_by_content_in_files_and_streams(tmp_path, pack):
     (tmp_path / "log").write_bytes(pack(LOG))
     source = Source(str(tmp_path / "log"))
     assert source.head == content(source) == content(source) == LOG
-    with source.local_path() as path:
-        assert path.read_bytes() == LOG
+    assert source.local_path().read_bytes() == LOG
     stream = Source("-", io.BytesIO(pack(LOG)))
     assert stream.head == content(stream) == LOG
+
+
+def test_an_unpacked_copy_goes_with_its_source():
+    source = Source("-", io.BytesIO(gzip.compress(LOG)))
+    copy = source.local_path()
+    assert (source.local_path(), copy.read_bytes()) == (copy, LOG)
+    del source
+    gc.collect()
+    assert not copy.parent.exists()
 
 
 def test_a_stream_is_read_once():

@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 from buswarden.capture.frames import Capture
 from buswarden.capture.labelling import IntervalFinder, RowLabeller, find_intervals
 from buswarden.capture.labels import Interval
-from buswarden.capture.options import Exclusions
-from buswarden.capture.options import ReadOptions as ReadOptions
+from buswarden.capture.options import Exclusions, ReadOptions
 from buswarden.capture.selection import Selection
 from buswarden.capture.source import Source
 from buswarden.common.errors import BuswardenError, log

@@ -7,18 +7,22 @@ import shutil
 import stat
 import sys
 import tempfile
+import weakref
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, cast
 
-from buswarden.capture.streams import Counted, Resumed, Unpacked, damaged
+from buswarden.capture.streams import Counted, Joined, Unpacked, damaged
 from buswarden.common.errors import BuswardenError, require
 
 if TYPE_CHECKING:
     from zipfile import ZipFile
 
 HEAD_BYTES = 1 << 16
+PIECE_BYTES = 1 << 22
 MOST_LAYERS = 3
 _ZIP = b"PK\x03\x04"
 _PACKERS = {b"\x1f\x8b": "gzip", b"\xfd7zXZ\x00": "lzma", b"BZh": "bz2"}
@@ -44,6 +48,7 @@ class Source:
         self._stream: Any = None
         self._stream_owner = ExitStack()
         self._spent = False
+        self._copy: Path | None = None
 
     @property
     def head(self) -> bytes:
@@ -76,28 +81,24 @@ class Source:
             raise BuswardenError(f"{self.name}: a stream can be read only once. Save it to a file.")
         head, self._spent = self.head, True
         with self._stream_owner:
-            yield cast(BinaryIO, io.BufferedReader(Resumed(head, self._stream)))
+            arriving = iter(partial(self._stream.read1, PIECE_BYTES), b"")
+            yield cast(BinaryIO, io.BufferedReader(Joined(chain([head], arriving))))
 
-    def keep(self) -> None:
-        """Save a stream to a scratch file, for formats that are read more than once."""
-        if not self.is_stream:
-            return
-        self._scratch = tempfile.TemporaryDirectory(prefix="buswarden-")
-        with self.open() as file, Path(self._scratch.name, "copy").open("wb") as copy:
-            shutil.copyfileobj(file, copy)
-        self.file, self._member, self._given, self.is_stream = copy.name, "", None, False
+    def local_path(self) -> Path:
+        """A plain file with these bytes, for a library that needs one.
 
-    @contextmanager
-    def local_path(self) -> Iterator[Path]:
-        """A plain file with these bytes, for a library that needs one: a copy, if need be."""
-        _ = self.head
-        if not (self.packed or self.is_stream or self._member or is_url(self.file)):
-            yield Path(self.file)
-            return
-        with tempfile.TemporaryDirectory(prefix="buswarden-") as folder:
+        If need be it is a copy, which lasts as long as this source.
+        """
+        if self._copy is None:
+            _ = self.head  # which tells whether it is packed
+            if not (self.packed or self.is_stream or self._member or is_url(self.file)):
+                return Path(self.file)
+            folder = tempfile.mkdtemp(prefix="buswarden-")
+            weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
             with self.open() as file, Path(folder, "copy").open("wb") as copy:
-                shutil.copyfileobj(file, copy, 1 << 20)
-            yield Path(folder, "copy")
+                shutil.copyfileobj(file, copy, PIECE_BYTES)
+            self._copy = Path(copy.name)
+        return self._copy
 
     def exists(self) -> bool:
         if not self._member:

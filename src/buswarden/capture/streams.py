@@ -3,6 +3,7 @@
 import io
 import lzma
 import zlib
+from collections.abc import Iterable
 from typing import Any, Protocol
 
 from buswarden.common.errors import BuswardenError
@@ -64,17 +65,20 @@ class Unpacked(io.RawIOBase):
         return count
 
 
-class Resumed(io.RawIOBase):
-    """A stream, with the bytes that were already looked at put back in front."""
+class Joined(io.RawIOBase):
+    """Pieces of bytes as one stream. A piece is asked for only when the last has been read."""
 
-    def __init__(self, head: bytes, rest: Any) -> None:
-        self._head, self._rest = io.BytesIO(head), rest
+    def __init__(self, pieces: Iterable[bytes]) -> None:
+        self._pieces, self._piece = filter(None, pieces), io.BytesIO()
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        return self._head.readinto(buffer) or fill(self._rest, buffer, live=True)
+        if count := self._piece.readinto(buffer):
+            return count
+        self._piece = io.BytesIO(next(self._pieces, b""))
+        return self._piece.readinto(buffer)
 
 
 def fill(file: Any, buffer: Any, live: bool) -> int:

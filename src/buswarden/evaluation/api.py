@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from buswarden.capture.labels import says_clean, sidecar
-from buswarden.capture.recording import ReadOptions, Recording
+from buswarden.capture.options import ReadOptions
+from buswarden.capture.recording import Recording
 from buswarden.common.errors import BuswardenError, log
 from buswarden.common.files import PathLike
 from buswarden.common.text import counted

@@ -1,4 +1,4 @@
-"""Opening what a caller already has in memory: data frames, messages and groups of files."""
+"""Opening what a caller already has in memory: data frames and python-can messages."""
 
 from collections.abc import Iterable
 from io import TextIOBase
@@ -8,6 +8,7 @@ from buswarden.capture.messages import MessageRecording
 from buswarden.capture.options import ReadOptions
 from buswarden.capture.recording import Recording
 from buswarden.common.errors import BuswardenError
+from buswarden.signals.tables.opener import table_from_frame
 
 if TYPE_CHECKING:
     import polars as pl
@@ -22,10 +23,6 @@ def is_message(item: Any) -> bool:
 
 
 def open_object(source: Any, options: ReadOptions) -> Recording[Any]:
-    from buswarden.signals.tables.opener import TagFiles, table_from_frame
-
-    if isinstance(source, TagFiles):
-        return source.open(options)
     library = type(source).__module__.partition(".")[0]
     if library in ("polars", "pandas", "pyarrow") or isinstance(source, dict):
         from buswarden.capture.formats.parquet import open_frame

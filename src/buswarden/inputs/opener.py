@@ -15,7 +15,9 @@ from buswarden.capture.source import Source
 from buswarden.common.errors import BuswardenError
 from buswarden.inputs.folders import expand, is_named_like_data
 from buswarden.inputs.objects import is_message, open_object
+from buswarden.inputs.tagfiles import TagFiles, group_tag_files
 from buswarden.signals.series import Signals
+from buswarden.signals.tables.opener import open_table
 
 READABLE = (
     "We read candump, Vector ASC and BLF, PEAK TRC, MF4, GVRET, CRTD, CANHacker, BUSMASTER, "
@@ -40,6 +42,8 @@ def open_recording(source: Any, **read_options: Any) -> Recording[Any]:
         return Reselected(whole, options)
     if isinstance(source, Recording):
         return source if options in (ReadOptions(), source.options) else Reselected(source, options)
+    if isinstance(source, TagFiles):
+        return source.open(options)
     return open_object(source, options)
 
 
@@ -48,8 +52,6 @@ def list_sources(source: Any) -> list[Any]:
     sources = _expand(source)
     named = all(isinstance(each, str) for each in sources)
     if named and len(sources) > 1 and not all(map(is_named_like_data, sources)):
-        from buswarden.signals.tables.opener import group_tag_files
-
         return group_tag_files(sources)
     return sources
 
@@ -83,11 +85,7 @@ def read(source: Any, **read_options: Any) -> Any:
 def _open_named(source: Source, options: ReadOptions) -> Recording[Any]:
     if not source.head.strip() and not source.wait():
         raise BuswardenError(f"{source.name}: is empty. Check that it was saved in full.")
-    recording: Recording[Any] | None = open_capture(source, options)
-    if recording is None:
-        from buswarden.signals.tables.opener import open_table
-
-        recording = open_table(source, options)
+    recording = open_capture(source, options) or open_table(source, options)
     if recording is None and is_label_file(source):
         raise BuswardenError(f"{source.name}: is a label file. Give it with --labels.")
     if recording is None:

@@ -1,11 +1,13 @@
 """The methods by name, and the verbs that pick one: learn and load."""
 
 import pkgutil
+from collections.abc import Mapping
 from typing import Any
 
 import msgspec
 
-from buswarden.capture.recording import Kind, ReadOptions
+from buswarden.capture.options import ReadOptions
+from buswarden.capture.recording import Kind
 from buswarden.common.errors import BuswardenError
 from buswarden.common.files import PathLike
 from buswarden.inputs.opener import open_all
@@ -43,6 +45,19 @@ def find_method(name: str) -> type[Model[Any]]:
     return model_type
 
 
+def checked_options(model_type: type[Model[Any]], options: Mapping[str, Any]) -> Any:
+    """Turn values, or their text, into a method's settings."""
+    try:
+        plain = msgspec.to_builtins(options, enc_hook=str)
+        return msgspec.convert(plain, model_type.options_type, strict=False)
+    except msgspec.ValidationError as error:
+        fault, _, field = str(error).replace("`", "").partition(" - at $.")
+        option = f" --{field.replace('_', '-')}" if field else ""
+        raise BuswardenError(
+            f"Bad option{option} for the {model_type.method} method: {fault}."
+        ) from error
+
+
 def learn(
     source: Any,
     method: str | None = None,
@@ -62,16 +77,17 @@ def learn(
         raise BuswardenError(f"The model to update is a {old.method} model. Leave --method out.")
     model_type = type(old) if old else find_method(method or DEFAULTS[recordings[0].kind])
     for recording in recordings:
-        if recording.kind not in model_type.reads or recording.kind != recordings[0].kind:
+        if recording.kind != recordings[0].kind:
+            raise BuswardenError(
+                f"{recording.name}: is a {recording.kind}, and {recordings[0].name} is a "
+                f"{recordings[0].kind}. Give files of one kind."
+            )
+        if recording.kind not in model_type.reads:
             raise BuswardenError(
                 f"{recording.name}: is a {recording.kind}, which {model_type.method} cannot learn "
-                "from here. Give files of one kind, and a --method that reads them."
+                f"from. Use --method {DEFAULTS[recording.kind]}."
             )
-    try:
-        plain = msgspec.to_builtins(options, enc_hook=str)
-        settings = msgspec.convert(plain, model_type.options_type)
-    except msgspec.ValidationError as error:
-        raise BuswardenError(f"Bad option for the {model_type.method} method: {error}.") from error
+    settings = checked_options(model_type, options)
 
     loaded = [recording.load() for recording in recordings]
     model = old.update(loaded, settings) if old else model_type.learn(loaded, settings)

@@ -9,11 +9,13 @@ from typing import Any
 
 import msgspec
 
-from buswarden.capture.recording import Kind, ReadOptions, Recording
+from buswarden.capture.options import ReadOptions
+from buswarden.capture.recording import Kind, Recording
 from buswarden.capture.source import is_url
 from buswarden.common.files import PathLike
 from buswarden.common.text import TextTable, counted
 from buswarden.inputs.opener import open_recording
+from buswarden.inputs.tagfiles import TagFiles
 from buswarden.methods.alert import Alert, closed_alerts
 from buswarden.methods.model import Model
 from buswarden.scan.journal import Journal
@@ -39,21 +41,16 @@ class Opener:
             return open_recording(source, **self.reading)
         reading = self.reading | {"labels": self._located(self.reading.get("labels"))}
         recording = open_recording(self._located(source), **reading)
-        if _is_named(source):
+        if isinstance(source, str | TagFiles):
             recording.name = str(source)
         return recording
 
     def _located(self, source: Any) -> Any:
         if isinstance(source, str):
             return source if is_url(source) else os.path.join(self.folder, source)
-        if _is_named(source):
+        if isinstance(source, TagFiles):
             return replace(source, names=tuple(map(self._located, source.names)))
         return source
-
-
-def _is_named(source: Any) -> bool:
-    """A path, or several that are read as one table."""
-    return isinstance(source, str) or hasattr(source, "tags")
 
 
 class Scanned(msgspec.Struct):
@@ -132,7 +129,9 @@ class Summary:
         amount = " and ".join(counted(number, noun) for noun, number in self.rows.items())
         found = f"{counted(alerts, 'alert') if alerts else 'No alerts'} in {files} ({amount})."
         failed = f"{counted(self.failed, 'file')} could not be scanned."
-        return " ".join([found] * bool(self.scanned) + [failed] * bool(self.failed))
+        if not self.failed:
+            return found
+        return f"{found} {failed}" if self.scanned else failed
 
 
 def _tally(noun: str, counts: Counter[str]) -> TextTable:

@@ -18,6 +18,7 @@ from buswarden.capture.source import Source, is_url, remote_system
 from buswarden.common.errors import BuswardenError, log
 from buswarden.common.files import PathLike, check_output
 from buswarden.common.text import counted
+from buswarden.inputs.tagfiles import TagFiles
 from buswarden.scan.outcome import Outcome, Result
 
 MAGIC = b"buswarden-journal "
@@ -88,10 +89,9 @@ def without_journal(sources: Sequence[Any], journal: PathLike | None) -> list[An
 
 def stamp(source: Any) -> str | None:
     """A file's name and version, and its labels'. None for a stream, or for what is no file."""
-    names = getattr(source, "names", [source])
-    if not all(isinstance(name, str | os.PathLike) for name in names):
+    if not isinstance(source, str | os.PathLike | TagFiles):
         return None
-    names = list(map(os.fspath, names))
+    names = source.names if isinstance(source, TagFiles) else (os.fspath(source),)
     labels = filter(os.path.isfile, (name + SIDECAR_SUFFIX for name in names))
     try:
         versions = list(map(_version, [*names, *labels]))

@@ -7,7 +7,7 @@ import xlsxwriter
 
 import buswarden
 from buswarden.inputs.opener import open_recording
-from buswarden.signals.tables import binary
+from buswarden.signals.tables import workbook as workbooks
 from tests.signals.tables.samples import (
     LEVELS,
     PUMPS,
@@ -44,7 +44,7 @@ def test_a_workbook_may_have_dates_and_times_apart(tmp_path):
 
 
 def test_a_long_workbook_keeps_every_digit_and_its_bad_cells(tmp_path, monkeypatch):
-    monkeypatch.setattr(binary, "_PREVIEW_BYTES", 3000)
+    monkeypatch.setattr(workbooks, "_PREVIEW_BYTES", 3000)
     rows = [(at, 1e-12 * at, "I/O Timeout" if at == 1500 else 0.5) for at in range(2000)]
     signals = buswarden.read(workbook(tmp_path / "a.xlsx", [("time", "a", "b"), *rows]))
     assert signals["a"].values.tolist() == pytest.approx([row[1] for row in rows], 1e-14, 0)

@@ -34,6 +34,16 @@ def test_dates_read_the_same_however_they_are_spelled(tmp_path, spelling):
     assert_is_the_sample(load(tmp_path, table_text(lambda t: t.strftime(spelling), separator=";")))
 
 
+@pytest.mark.parametrize("first", range(7))
+def test_fractions_of_any_width_and_padding_may_share_a_column(tmp_path, first):
+    fractions = ["", ".5", ".25", ".125", ".0625", ".015625", ".031250000"]
+    fractions = fractions[first:] + fractions[:first]
+    times = [f"{' ' * (at % 3)}2024-01-31 10:00:0{at}{end}" for at, end in enumerate(fractions)]
+    loaded = load(tmp_path, times_table(f'"{time}"' for time in times))
+    expected = [datetime.fromisoformat(time.strip()) for time in times]
+    assert loaded.data.time_us.tolist() == microseconds(expected)
+
+
 @pytest.mark.parametrize("per_second", [1, 1000, 10**6, 10**9])
 def test_numbers_that_count_from_1970_show_their_unit(tmp_path, per_second):
     text = table_text(lambda time: str(microseconds([time])[0] // 10**6 * per_second))

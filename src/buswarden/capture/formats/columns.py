@@ -70,10 +70,11 @@ def plain_name(name: str) -> tuple[str, str]:
 
 def may_be_header(line: str, options: ReadOptions) -> bool:
     """A quick test for the names of an ID and a payload, which spares most lines a closer look."""
+    if re.match(r'[ "]*\d', line):
+        return False
     wanted = (options.id_column or "").strip()
     has_id = wanted.isdecimal() or re.search(re.escape(wanted) or "id|addr", line, re.IGNORECASE)
-    has_payload = options.data_column or _PAYLOAD_WORD.search(line)
-    return bool(has_id and has_payload) and not re.match(r'[ "]*\d', line)
+    return bool(has_id and (options.data_column or _PAYLOAD_WORD.search(line)))
 
 
 def find_columns(names: Sequence[str], options: ReadOptions) -> Columns | None:

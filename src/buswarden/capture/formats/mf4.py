@@ -35,8 +35,9 @@ class Mf4Recording(Recording[Capture]):
     def raw_chunks(self) -> Iterator[Capture]:
         if find_spec("asammdf") is None:
             require("asammdf", "mf4", "Reading MF4")
-        with self.source.local_path() as path, TemporaryDirectory(prefix="buswarden-") as scratch:
-            patience_s = PATIENCE_S + path.stat().st_size / SLOWEST_BYTES_PER_S
+        path = self.source.local_path()
+        patience_s = PATIENCE_S + path.stat().st_size / SLOWEST_BYTES_PER_S
+        with TemporaryDirectory(prefix="buswarden-") as scratch:
             try:
                 _refuse_circles(path)
                 with borrowed_worker(patience_s) as worker:

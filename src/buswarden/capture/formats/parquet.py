@@ -6,6 +6,7 @@ Their columns are named and spelt as variously as a CSV's, so they are read as o
 import io
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -21,6 +22,7 @@ from buswarden.capture.frames import Capture
 from buswarden.capture.options import ReadOptions
 from buswarden.capture.recording import CHUNK_ROWS, Recording
 from buswarden.capture.source import Source
+from buswarden.capture.streams import Joined
 from buswarden.capture.text.head import Head
 from buswarden.capture.text.reader import TextRecording
 from buswarden.common.errors import BuswardenError
@@ -41,7 +43,7 @@ class ColumnRecording(Recording[Capture]):
 
     def raw_chunks(self) -> Iterator[Capture]:
         typed: dict[str, str] = {}
-        source = Source(self.name, _Generated(self._texts(typed)))
+        source = Source(self.name, Joined(self._texts(typed)))
         layout = next(csv.layouts(Head(source, self.options), typed), None)
         if layout is None:
             return
@@ -86,16 +88,6 @@ def _as_cells(column: pl.Series) -> tuple[pl.Series, str]:
     return column, "dec" if column.dtype.is_numeric() else ""
 
 
-class _Generated(io.RawIOBase):
-    def __init__(self, texts: Iterator[bytes]) -> None:
-        self._texts, self._text = texts, io.BytesIO()
-
-    def readinto(self, buffer: Any) -> int:
-        if not (count := self._text.readinto(buffer)):
-            self._text = io.BytesIO(next(self._texts, b""))
-        return count or self._text.readinto(buffer)
-
-
 def open_frame(frame: pl.DataFrame, options: ReadOptions) -> Recording[Capture] | None:
     columns = _find("-", frame.columns, options)
     slices = partial(frame.iter_slices, CHUNK_ROWS)
@@ -104,20 +96,27 @@ def open_frame(frame: pl.DataFrame, options: ReadOptions) -> Recording[Capture] 
 
 def open_capture(source: Source, options: ReadOptions) -> Recording[Capture] | None:
     def slices(rows: int = CHUNK_ROWS) -> Iterator[pl.DataFrame]:
-        try:
-            with source.local_path() as path:
-                scan = pl.scan_parquet(path, glob=False)
-                total = scan.select(pl.len()).collect().item()
-                for first in range(0, total or 1, rows):
-                    yield scan.slice(first, rows).collect()
-        except _FAULTS as error:
-            raise BuswardenError(
-                f"{source.name}: is damaged Parquet ({error}). Copy it again."
-            ) from error
+        with scanned(source) as scan:
+            total = scan.select(pl.len()).collect().item()
+            for first in range(0, total or 1, rows):
+                yield scan.slice(first, rows).collect()
 
-    source.keep()
     columns = _find(source.name, next(slices(1)).columns, options)
     return columns and ColumnRecording(source.name, "parquet", slices, columns, options)
+
+
+@contextmanager
+def scanned(source: Source) -> Iterator[pl.LazyFrame]:
+    """A Parquet file of frames or of readings, which can be read within the block."""
+    try:
+        yield pl.scan_parquet(source.local_path(), glob=False)
+    except _FAULTS as error:
+        raise damaged(source.name, error) from error
+
+
+def damaged(name: str, error: BaseException) -> BuswardenError:
+    reason = str(error).partition("\n")[0]
+    return BuswardenError(f"{name}: is damaged ({reason}). Export or copy it again.")
 
 
 def _find(name: str, names: list[str], options: ReadOptions) -> Columns | None:

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from buswarden.capture.frames import Capture
-from buswarden.capture.recording import ReadOptions
+from buswarden.capture.options import ReadOptions
 from buswarden.capture.source import HEAD_BYTES, Source
 from buswarden.capture.text.layout import Layout, Parser
 

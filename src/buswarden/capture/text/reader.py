@@ -10,7 +10,8 @@ import numpy as np
 from buswarden.capture.classes import ClassNames
 from buswarden.capture.dates import is_calendar, local_offset_us
 from buswarden.capture.frames import Capture
-from buswarden.capture.recording import ReadOptions, Recording
+from buswarden.capture.options import ReadOptions
+from buswarden.capture.recording import Recording
 from buswarden.capture.source import Source
 from buswarden.capture.streams import fill
 from buswarden.capture.text.layout import MARGIN, Layout, Parser

@@ -10,7 +10,8 @@ import can
 from buswarden.capture.dates import is_calendar
 from buswarden.capture.frames import Capture
 from buswarden.capture.messages import MessageConverter
-from buswarden.capture.recording import ReadOptions, Recording
+from buswarden.capture.options import ReadOptions
+from buswarden.capture.recording import Recording
 from buswarden.common.errors import BuswardenError
 from buswarden.scan.live.adapter import Adapter, BusSettings
 from buswarden.scan.live.feed import Feed

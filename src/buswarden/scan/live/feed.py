@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from buswarden.capture.recording import Recording
+from buswarden.capture.streams import Joined
 from buswarden.inputs.opener import open_recording
 from buswarden.scan.live.inlet import GATHER_S, Inlet
 
@@ -77,7 +78,8 @@ class StandardInput(Feed):
         # A buffered file's lock, held by a thread stuck in a read, would abort Python's exit.
         stream = getattr(sys.stdin.buffer, "raw", sys.stdin.buffer)
         threading.Thread(target=self._pump, args=(stream,), daemon=True).start()
-        return open_recording(io.BufferedReader(_Blocks(self.inlet)), **self.reading)
+        blocks = map(b"".join, self.inlet.batches(wakes=False))
+        return open_recording(io.BufferedReader(Joined(blocks)), **self.reading)
 
     def _pump(self, stream: Any) -> None:
         """Pass on whole lines, so that a stop never leaves half a frame."""
@@ -101,18 +103,3 @@ class StandardInput(Feed):
             self.inlet.failure = error
         finally:
             self.inlet.close()
-
-
-class _Blocks(io.RawIOBase):
-    def __init__(self, inlet: Inlet[bytes]) -> None:
-        self._blocks = filter(None, map(b"".join, inlet.batches(wakes=False)))
-        self._block = io.BytesIO()
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        if count := self._block.readinto(buffer):
-            return count
-        self._block = io.BytesIO(next(self._blocks, b""))
-        return self._block.readinto(buffer)

@@ -10,13 +10,14 @@ from numpy.typing import NDArray
 from buswarden.capture.dates import (
     DAY_US,
     EPOCH_UNITS_US,
+    SPREADSHEET_DAYS,
     UNITS_US,
     date_order,
     fitting_orders,
     is_calendar,
     parse_date,
 )
-from buswarden.capture.recording import ReadOptions
+from buswarden.capture.options import ReadOptions
 from buswarden.common.errors import BuswardenError
 from buswarden.signals.tables.dates import (
     SHORT_DATE,
@@ -26,10 +27,10 @@ from buswarden.signals.tables.dates import (
     is_time_of_day,
     is_wordy_date,
 )
-from buswarden.signals.tables.values import Numbers, stripped
+from buswarden.signals.tables.values import Numbers, groups, stripped
 
 NO_TIME = np.iinfo(np.int64).min
-_SERIAL_DAYS = (25_569, 73_050)  # a spreadsheet's numbers for 1970 and 2100
+_LAST_SERIAL_DAY = 73_050  # a spreadsheet's number for 2100
 _MOST_SPELLINGS = 12
 
 
@@ -64,7 +65,7 @@ class Clock:
         if named or since_1970:
             self._unit_us = (named or since_1970)[0]
             self.calendar = self._unit_us in since_1970
-        elif _SERIAL_DAYS[0] < typical < _SERIAL_DAYS[1] and in_days:
+        elif SPREADSHEET_DAYS < typical < _LAST_SERIAL_DAY and in_days:
             self._unit_us, self.calendar, self.is_local = DAY_US, True, True
             self._serial_step_us = 1_000_000 if step * DAY_US > 800_000 else 1000
         elif step < 10 or words[:1] == ["start"]:
@@ -95,39 +96,37 @@ class Clock:
     def read(self, cells: pl.Series, has_ties: bool) -> NDArray[np.int64]:
         if cells.dtype == pl.Datetime:
             return _microseconds(cells.dt.epoch("us"))
-        if self._example and has_ties:
-            distinct = cells.unique(maintain_order=True)
-            read = pl.Series(self._read_dates(stripped(distinct)))
-            return _microseconds(cells.replace_strict(distinct, read))
         if self._example:
-            return self._read_dates(stripped(cells))
+            return self._read_dates(cells.cast(pl.String), has_ties)
         if self._of_day:
             return self._read_times_of_day(stripped(cells))
         if cells.dtype.is_integer() and self._unit_us < 1:  # too many digits for a float
             return _microseconds(cells // 1000)
         values = self._numbers.parse(cells)
         if step := self._serial_step_us:
-            values = np.rint((values - _SERIAL_DAYS[0]) * (DAY_US / step)) * step
+            values = np.rint((values - SPREADSHEET_DAYS) * (DAY_US / step)) * step
         else:
             values = np.rint(np.clip(values, -1e30, 1e30) * self._unit_us)
         return np.where(np.abs(values) < 2.0**61, values, NO_TIME).astype(np.int64)
 
-    def _read_dates(self, cells: pl.Series) -> NDArray[np.int64]:
+    def _read_dates(self, cells: pl.Series, has_ties: bool) -> NDArray[np.int64]:
         """Read all the cells that are spelled like the first, then likewise those that are left."""
         time_us = np.full(len(cells), NO_TIME)
         left = np.arange(len(cells))
         tried: set[tuple[str, bool]] = set()
-        for text in _examples(cells, time_us):
+        for text in map(str.strip, _examples(cells, time_us)):
             format = date_format(text, self._order or "dmy")
             if format and (format, "," in text) not in tried:
                 tried.add((format, "," in text))
-                time_us[left] = _microseconds(_parse_dates(cells.gather(left), text, format))
+                texts = cells if len(left) == len(cells) else cells.gather(left)
+                time_us[left] = _microseconds(_parse_dates(texts, text, format, has_ties))
                 left = left[time_us[left] == NO_TIME]
             if not len(left) or len(tried) == _MOST_SPELLINGS:
                 break
-        for row, text in zip(left.tolist(), cells.gather(left), strict=True):
-            if text and is_wordy_date(text):
-                time_us[row] = parse_date(text)
+        if len(left):
+            for text, rows in groups(stripped(cells.gather(left)).fill_null("")):
+                if is_wordy_date(text):
+                    time_us[left[rows]] = parse_date(text)
         return time_us
 
     def _read_times_of_day(self, cells: pl.Series) -> NDArray[np.int64]:
@@ -152,12 +151,22 @@ def _examples(cells: pl.Series, time_us: NDArray[np.int64]) -> Iterator[str]:
     yield from cells.filter(time_us == NO_TIME).drop_nulls().unique(maintain_order=True).head(5000)
 
 
-def _parse_dates(texts: pl.Series, example: str, format: str) -> pl.Series:
+def _parse_dates(texts: pl.Series, example: str, format: str, has_ties: bool) -> pl.Series:
     if re.search(r":\d\d:\d\d[,:]\d", example):
         texts = texts.str.replace(r"(:\d\d:\d\d)[,:]", "${1}.")
     if re.search("%[HI]", format) and "%M" not in format:  # the library wants minutes too
-        texts, format = texts + "|00", f"{format}|%M"
-    stamps = texts.str.to_datetime(format, time_unit="us", strict=False, cache=False)
+        texts, format = stripped(texts) + "|00", f"{format}|%M"
+
+    def parse(cells: pl.Series, spelling: str) -> pl.Series:
+        # Digits of a fixed width are read six times as fast as others, and faster than looked up.
+        look_up = has_ties and re.search("%[pB#.]", spelling) is not None
+        return cells.str.to_datetime(spelling, time_unit="us", strict=False, cache=look_up)
+
+    fraction = re.search(r"[.,:](\d{3}|\d{6}|\d{9})$", example)
+    stamps = parse(texts, format.replace("%.f", f".%{len(fraction[1])}f") if fraction else format)
+    if stamps.has_nulls():
+        missed = stamps.is_null().arg_true()
+        stamps = stamps.scatter(missed, parse(stripped(texts.gather(missed)), format))
     return stamps.dt.epoch("us").set(stamps.dt.year() < 1000, None)
 
 

@@ -7,7 +7,7 @@ from itertools import takewhile
 from operator import itemgetter
 from typing import Literal
 
-from buswarden.capture.recording import ReadOptions
+from buswarden.capture.options import ReadOptions
 from buswarden.common.errors import BuswardenError
 from buswarden.signals.series import loose_name
 from buswarden.signals.tables.dates import is_date, is_time_of_day

@@ -1,11 +1,12 @@
 """Turning local times into a clock that runs on through changes of daylight saving."""
 
-from datetime import datetime, timedelta
+from datetime import datetime
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from buswarden.capture.dates import to_datetime
 from buswarden.common.errors import BuswardenError, log
 
 MINUTE_US = 60_000_000
@@ -36,32 +37,50 @@ class LocalTime:
 
     def convert(self, local_us: NDArray[np.int64]) -> NDArray[np.int64]:
         steps = np.diff(local_us, prepend=local_us[0] if self._last_us is None else self._last_us)
-        known = np.append(self._last_step_us, steps)
-        usual = _held(known, known > 0)
-        hours = local_us // HOUR_US
-        back = steps < -MINUTE_US
+        known = np.append(self._last_step_us, steps)  # so each row finds the step before its own
+        is_back = steps < -MINUTE_US
         if not self._has_ties:
-            back |= (steps == 0) & (known[:-1] == HOUR_US)
-        entered = np.append(self._repeating, np.where(steps > -HOUR_US, hours, _NEVER))
-        repeating = _held(entered, np.append(True, back))[1:]
-        self._last_us, self._last_step_us = int(local_us[-1]), int(usual[-1])
-        self._repeating = int(repeating[-1])
-        if self._timezone:
-            return self._in_zone(local_us, repeating == hours)
+            is_back |= (steps == 0) & (known[:-1] == HOUR_US)
+        back = np.flatnonzero(is_back)
+        if not self._timezone:
+            self._find_repeats(local_us[back], steps[back])
+            self._find_skips(local_us, steps, known)
+        entered = np.where(steps[back] > -HOUR_US, local_us[back] // HOUR_US, _NEVER)
+        entered = np.append(self._repeating, entered)
+        self._last_us, self._repeating = int(local_us[-1]), int(entered[-1])
+        self._last_step_us = int(_last_forward(known, np.array([len(steps)]))[0])
+        if not (self._timezone or self._changes):
+            return local_us
 
-        same_hour = (local_us - steps) // HOUR_US == hours
-        repeated = back & same_hour & ((steps <= -HOUR_US // 2) | (steps == 0))
-        late = steps - HOUR_US
-        skipped = (late > 0) & (late <= np.clip(usual[:-1], 5 * MINUTE_US, HOUR_US))
-        skipped &= (local_us - steps) // HOUR_US == hours - 2
-        for hour in np.unique(hours[repeated]).tolist():
-            self._note_change(hour, +1)
-        for hour in np.setdiff1d(hours[skipped] - 1, hours[: len(hours) * skipped.any()]).tolist():
-            self._note_change(hour, -1)
+        hours = local_us // HOUR_US
+        second_time = entered[is_back.cumsum()] == hours
+        if self._timezone:
+            return self._in_zone(local_us, second_time)
         for hour, shift in self._changes.items():
-            after = (hours > hour) | ((hours == hour) & (repeating == hour))
+            after = (hours > hour) | ((hours == hour) & second_time)
             local_us = local_us + after * (shift * HOUR_US)
         return local_us
+
+    def _find_repeats(self, local_us: NDArray[np.int64], steps: NDArray[np.int64]) -> None:
+        """Of these steps back, note those that stay in their hour and undo most of it."""
+        hours = local_us // HOUR_US
+        same_hour = (local_us - steps) // HOUR_US == hours
+        for hour in np.unique(
+            hours[same_hour & ((steps <= -HOUR_US // 2) | (steps == 0))]
+        ).tolist():
+            self._note_change(hour, +1)
+
+    def _find_skips(
+        self, local_us: NDArray[np.int64], steps: NDArray[np.int64], known: NDArray[np.int64]
+    ) -> None:
+        """Note each hour that has no row, where rows on both sides of it keep their pace."""
+        if not len(rows := np.flatnonzero(steps > HOUR_US)):
+            return
+        hours, before = local_us[rows] // HOUR_US, (local_us[rows] - steps[rows]) // HOUR_US
+        in_pace = steps[rows] - HOUR_US <= _last_forward(known, rows).clip(5 * MINUTE_US, HOUR_US)
+        if len(skipped := hours[in_pace & (before == hours - 2)] - 1):
+            for hour in np.setdiff1d(skipped, local_us // HOUR_US).tolist():
+                self._note_change(hour, -1)
 
     def _in_zone(self, local_us: NDArray[np.int64], second: NDArray[np.bool_]) -> NDArray[np.int64]:
         which = pl.Series(["earliest", "latest"]).gather(second.astype(np.uint8))
@@ -96,10 +115,11 @@ class LocalTime:
             )  # fmt: skip
 
 
-def _held(values: NDArray[np.int64], fresh: NDArray[np.bool_]) -> NDArray[np.int64]:
-    """Each place's latest fresh value; before the first, the very first value."""
-    return values[np.maximum.accumulate(np.where(fresh, np.arange(len(values)), 0))]
+def _last_forward(steps: NDArray[np.int64], places: NDArray[np.intp]) -> NDArray[np.int64]:
+    """The latest step forward up to each place; where there is none, the very first step."""
+    forward = np.append(0, np.flatnonzero(steps > 0))
+    return steps[forward[forward.searchsorted(places, "right") - 1]]
 
 
 def _spelled(time_us: int) -> datetime:
-    return datetime(1970, 1, 1) + timedelta(microseconds=time_us)
+    return to_datetime(time_us).replace(tzinfo=None)

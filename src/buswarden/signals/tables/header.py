@@ -73,9 +73,8 @@ def sniff_header(source: Source) -> Header | None:
     if re.fullmatch(VERDICT, verdict, re.IGNORECASE) and not any(index):  # the one lone column
         rows = [_padded(line.strip().split(","), len(names)) for line in others]
         return Header(tuple(names), rows, lines_above=1)
-    if not others and _names_time(
-        [name.strip('" ') for name in re.split(f"[{_SEPARATORS}]", first)]
-    ):
+    names = [name.strip('" ') for name in re.split(f"[{_SEPARATORS}]", first)]
+    if not others and _names_time(names):
         raise BuswardenError(f"{source.name}: has a header but no rows. Export it again.")
     return None
 
@@ -106,15 +105,14 @@ def _header_of_text(head: bytes, name: str) -> Header | None:
 
 def find_header(numbered_rows: Iterable[tuple[int, Sequence[str]]], name: str) -> Header | None:
     """Pick the header among rows, each given with the number of its last line."""
-    numbered = [
-        (line, cells)
-        for line, row in islice(numbered_rows, SAMPLE_ROWS)
-        if sum(map(bool, cells := [cell.strip() for cell in row])) >= 2
-    ]
+    trimmed = (
+        (line, list(map(str.strip, row))) for line, row in islice(numbered_rows, SAMPLE_ROWS)
+    )
+    numbered = [(line, cells) for line, cells in trimmed if len(cells) - cells.count("") >= 2]
     rows = [cells for _, cells in numbered]
     if max(map(len, rows), default=0) > MOST_COLUMNS:
         raise too_many_columns(name)
-    is_data = [any(map(_is_value, row)) and not _names_time(row) for row in rows]
+    is_data = list(map(_is_data, rows))
     if not any(is_data):
         return None
     width = Counter(len(row) for row, data in zip(rows, is_data, strict=True) if data)
@@ -147,15 +145,17 @@ def too_many_columns(name: str) -> BuswardenError:
     )
 
 
-def _is_value(cell: str) -> bool:
-    return is_number(cell) or is_date(cell) or is_time_of_day(cell)
+def _is_data(row: Sequence[str]) -> bool:
+    if is_date(row[0]):  # as most rows of most tables begin
+        return True
+    has_value = any(is_number(cell) or is_date(cell) or is_time_of_day(cell) for cell in row)
+    return has_value and not _names_time(row)
 
 
 def _names_time(row: Sequence[str]) -> bool:
     """Whether a row names a time column, unlike a title's "Date, 2024-01-31"."""
-    return any(len(cell) > 1 and is_time_name(cell) for cell in row) and not any(
-        is_date(cell) or is_time_of_day(cell) for cell in row
-    )
+    named = any(len(cell) > 1 for cell in filter(_TIME_NAME.fullmatch, row))
+    return named and not any(is_date(cell) or is_time_of_day(cell) for cell in row)
 
 
 def _missing_names(row: Sequence[str], width: int) -> Sequence[str]:

@@ -1,19 +1,14 @@
 """Opening a table in the layout that its header shows. Polars is loaded only once it is one."""
 
-import os
-import re
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from itertools import groupby
-from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
-from buswarden.capture.dates import parse_date
-from buswarden.capture.recording import ReadOptions, Recording
+from buswarden.capture.options import ReadOptions
+from buswarden.capture.recording import Recording
 from buswarden.capture.source import Source
 from buswarden.common.errors import BuswardenError
 from buswarden.signals.series import Signals
-from buswarden.signals.tables.columns import assign_columns, is_value_name
+from buswarden.signals.tables.columns import assign_columns
 from buswarden.signals.tables.header import sniff_header
 
 if TYPE_CHECKING:
@@ -25,10 +20,15 @@ if TYPE_CHECKING:
 def open_table(source: Source, options: ReadOptions) -> Recording[Any] | None:
     """Open CSV, xlsx or Parquet, or return None if it is no table. xlsx may hold frames."""
     sheet: Sheet
-    if source.head.startswith((b"PAR1", b"PK\x03\x04")):
-        from buswarden.signals.tables.binary import frames_in, parquet_sheet, workbook_sheet
+    if source.head.startswith(b"PAR1"):
+        from buswarden.capture.formats.parquet import scanned
+        from buswarden.signals.tables.sheets import typed_sheet
 
-        sheet = (parquet_sheet if source.head.startswith(b"PAR1") else workbook_sheet)(source)
+        sheet = typed_sheet(source.name, "parquet", lambda: scanned(source))
+    elif source.head.startswith(b"PK\x03\x04"):
+        from buswarden.signals.tables.workbook import frames_in, workbook_sheet
+
+        sheet = workbook_sheet(source)
         if frames := frames_in(sheet, source.name, options):
             return frames
     elif header := sniff_header(source):
@@ -64,83 +64,3 @@ def _in_layout(name: str, sheet: "Sheet", options: ReadOptions) -> Recording[Sig
         "decoded": DecodedTable,
     }
     return layouts[columns.layout](name, sheet, columns, options)
-
-
-@dataclass(frozen=True)
-class TagFiles:
-    """Files of one folder that hold one tag each, and are read as one table."""
-
-    names: tuple[str, ...]
-    tags: tuple[str, ...]
-
-    def __str__(self) -> str:
-        return os.path.dirname(self.names[0]) or "."
-
-    def open(self, options: ReadOptions) -> Recording[Signals]:
-        from buswarden.signals.tables.tagfiles import JoinedTable
-
-        # What is kept, and how it is labelled, is decided for the joint table.
-        plain = replace(options, start=None, end=None, exclude=(), labels=None)
-        tables = (open_table(Source(name), plain) for name in self.names)
-        parts = {tag: table for tag, table in zip(self.tags, tables, strict=True) if table}
-        return JoinedTable(str(self), parts, options)
-
-
-def group_tag_files(names: list[str]) -> list[str | TagFiles]:
-    """Replace each folder's files by one TagFiles, if they all hold a different tag."""
-    grouped: list[str | TagFiles] = []
-    for _, neighbours in groupby(names, os.path.dirname):
-        files = tuple(neighbours)
-        tags = _tags_of(files) if len(files) > 1 else None
-        grouped += [TagFiles(files, tags)] if tags else files
-    return grouped
-
-
-def _tags_of(files: tuple[str, ...]) -> tuple[str, ...] | None:
-    tags, spans = [], []
-    for name in files:
-        if (found := _lone_tag(name)) is None:
-            return None
-        tag, span = found
-        if is_value_name(tag):
-            tag = PurePath(name.removesuffix(".gz")).stem
-            spans.append(span)
-        tags.append(tag)
-    return tuple(tags) if len(set(tags)) == len(tags) and _overlap(spans) else None
-
-
-def _lone_tag(name: str) -> tuple[str, list[float]] | None:
-    """The name of a file's only signal, and the span of its first rows if they have dates."""
-    if not re.search(r"(?i)\.(csv|tsv|txt)(\.gz)?$", name) or (source := Source(name)).is_stream:
-        return None
-    try:
-        header = sniff_header(source)
-        columns = header and assign_columns(header, ReadOptions(), name)
-    except BuswardenError:  # opening it will say why
-        return None
-    if not header or not columns or not columns.times or len(columns.signals) != 1:
-        return None
-    tags = (
-        {header.names[columns.signals[0]]} if columns.tag is None else {*header.cells(columns.tag)}
-    )
-    ends = (" ".join(header.sample[row][at] for at in columns.times) for row in (0, -1))
-    span = sorted(filter(None, map(_rough_time, ends)))
-    return (tags.pop(), span) if len(tags) == 1 else None
-
-
-def _rough_time(text: str) -> float | None:
-    if re.fullmatch(r"\d{10,19}(\.\d*)?", text):
-        return float(text)
-    return parse_date(text, "dmy") or parse_date(text, "mdy")
-
-
-def _overlap(spans: list[list[float]]) -> bool:
-    """Whether files cover the same time, unlike one tag's files for different days."""
-    if not all(spans):
-        return False
-    earliest = reach = min((span[0] for span in spans), default=0.0)
-    for span in sorted(spans):
-        if span[0] >= reach and span[0] != earliest:
-            return False
-        reach = max(reach, span[-1])
-    return True

@@ -10,7 +10,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from buswarden.capture.classes import ClassNames
-from buswarden.capture.recording import ReadOptions, Recording
+from buswarden.capture.options import ReadOptions
+from buswarden.capture.recording import Recording
 from buswarden.common.errors import BuswardenError, log
 from buswarden.common.text import counted
 from buswarden.signals.series import Series, Signals

@@ -23,6 +23,7 @@ from buswarden.signals.tables.header import (
 )
 
 BLOCK_BYTES = 16 << 20
+_OPAQUE = (pl.Binary, pl.Object)
 
 
 class Block(NamedTuple):
@@ -83,35 +84,35 @@ class TextSheet(Sheet):
             # The library would take the point in 1.234 for a decimal one even beside commas.
             grouped = decimal_comma and re.search(rb"\.\d{3}\D", text)
             cells = self._cells(text, wanted, () if grouped else numeric, decimal_comma)
-            misshapen = self._misshapen(text)
+            misshapen = self._misshapen(text)[1:]
             yield Block(cells, first + np.arange(len(misshapen)), misshapen)
             first += len(misshapen)
 
     def _whole_lines(self) -> Iterator[bytes]:
-        """Yield the lines below the header, each block as soon as it has arrived."""
+        """Yield the lines below the header as they arrive, in blocks headed by column numbers."""
         end, above, rest = line_end(self.source.head), self.header.lines_above, b""
+        heading = self.header.separator.join(map(str, range(len(self.header.names)))) + "\n"
         with self.source.open() as file:
             read = file.read1 if self.is_stream else file.read  # type: ignore[attr-defined]
             while arrived := read(BLOCK_BYTES) or (rest and end):
-                text = rest + (arrived if end == b"\n" else arrived.replace(end, b"\n"))
-                cut = text.rfind(b"\n") + 1
-                text, rest = text[:cut], text[cut:]
+                arrived = arrived if end == b"\n" else arrived.replace(end, b"\n")
+                if above:
+                    *skipped, arrived = (rest + arrived).split(b"\n", above)
+                    above, rest = above - len(skipped), b""
+                if cut := arrived.rfind(b"\n") + 1:
+                    yield b"".join([heading.encode(), rest, memoryview(arrived)[:cut]])
+                    rest = b""
+                rest += arrived[cut:]
                 if len(rest) > MOST_LINE_BYTES:
                     raise BuswardenError(
                         f"{self.source.name}: has a line of over {MOST_LINE_BYTES >> 20} MB, which "
                         "no table has. Export it again."
                     )
-                if above:
-                    *skipped, text = text.split(b"\n", above)
-                    above -= len(skipped)
-                if text:
-                    yield text
 
     def _cells(
         self, text: bytes, wanted: Collection[int], numeric: Collection[int], decimal_comma: bool
     ) -> dict[int, pl.Series]:
         separator, everything = self.header.separator, range(len(self.header.names))
-        text = separator.join(map(str, everything)).encode() + b"\n" + text
 
         def parse(
             columns: Collection[int], numbers: set[int], lenient: bool
@@ -119,6 +120,7 @@ class TextSheet(Sheet):
             frame = pl.read_csv(
                 text,
                 separator=separator,
+                quote_char='"' if b'"' in text else None,
                 schema={str(at): pl.Float64 if at in numbers else pl.String for at in everything},
                 columns=sorted(columns),
                 decimal_comma=decimal_comma and separator != ",",
@@ -236,9 +238,6 @@ def _plain(frame: pl.LazyFrame, wanted: Collection[int]) -> pl.LazyFrame:
         return cells if kind.is_numeric() or kind == pl.Datetime else cells.cast(pl.String)
 
     return frame.select(plain(column).alias(str(column)) for column in wanted)
-
-
-_OPAQUE = (pl.Binary, pl.Object)
 
 
 def _within_hour(durations: pl.Expr) -> pl.Expr:

@@ -61,11 +61,11 @@ class Numbers:
 
     def __init__(self, header: Header, columns: Iterable[int], name: str) -> None:
         cells = {cell for column in columns for cell in header.cells(column)}
-        commas = list(filter(_is_amount, (cell for cell in cells if "," in cell)))
-        points = filter(
-            _is_amount, (cell for cell in cells if re.search(r"\.\d+([eE]\S+)?$", cell))
+        commas = [cell for cell in cells if "," in cell and _is_amount(cell)]
+        points = (cell for cell in cells if re.search(r"\.\d+([eE]\S+)?$", cell))
+        has_point = any(
+            _is_amount(cell) and not re.match(_grouped(".") + "$", cell) for cell in points
         )
-        has_point = any(not re.match(_grouped(".") + "$", cell) for cell in points)
         has_comma = any(not re.match(_grouped(",") + r"(\.\d*)?$", cell) for cell in commas)
         self.decimal_comma = has_comma and not has_point
         self._group_mark = "." if self.decimal_comma else "," if has_point and not has_comma else ""
@@ -121,19 +121,27 @@ class Gauge:
             return self._read_words(cells)
         values = self._numbers.parse(cells)
         others = np.flatnonzero(~np.isfinite(values))
-        if self._has_words is None:
-            texts = stripped(cells.gather(others))
-            words = list(filter(_is_word, _distinct(texts)))
-            if words or len(others) < len(values):
-                numbers = values[np.isfinite(values)]
-                outnumbered = texts.is_in(words).sum() > len(numbers)
-                self._has_words = bool(outnumbered and len(np.unique(numbers)) <= _FEW_NUMBERS)
+        if self._has_words is None and len(values):
+            self._tell_kind(cells, values, others)
             if self._has_words:
-                self.is_free_text = len(words) > MOST_STATES
                 return self._read_words(cells)
         if len(others):
             values[others] = self._read_words(cells.gather(others))
         return values
+
+    def _tell_kind(
+        self, cells: pl.Series, values: NDArray[np.float64], others: NDArray[np.intp]
+    ) -> None:
+        """Settle on numbers or words, unless no cell has either. `others` hold no number."""
+        if not len(others):
+            self._has_words = False
+            return
+        texts, numbers = stripped(cells.gather(others)), np.delete(values, others)
+        words = list(filter(_is_word, _distinct(texts)))
+        if words or len(numbers):
+            outnumbered = texts.is_in(words).sum() > len(numbers)
+            self._has_words = bool(outnumbered and len(np.unique(numbers)) <= _FEW_NUMBERS)
+            self.is_free_text = self._has_words and len(words) > MOST_STATES
 
     def _read_words(self, cells: pl.Series) -> NDArray[np.float64]:
         texts = cells.cast(pl.String).fill_null("")

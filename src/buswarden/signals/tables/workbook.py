@@ -1,4 +1,4 @@
-"""Sheets of Excel workbooks and Parquet files."""
+"""Excel workbooks: the sheet with a table, whose rows may be readings or frames."""
 
 import io
 import logging
@@ -6,20 +6,21 @@ import re
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
 from functools import cache
 from pathlib import Path
 
+import fastexcel
 import polars as pl
 
 from buswarden.capture.formats.cells import are_bytes, are_no_payloads
 from buswarden.capture.formats.columns import find_columns
-from buswarden.capture.formats.parquet import ColumnRecording
+from buswarden.capture.formats.parquet import ColumnRecording, damaged
 from buswarden.capture.options import ReadOptions
 from buswarden.capture.source import Source
 from buswarden.common.errors import BuswardenError, log
 from buswarden.signals.tables.header import SAMPLE_ROWS, find_header
-from buswarden.signals.tables.sheets import FrameSheet, Sheet, typed_sheet
+from buswarden.signals.tables.sheets import FrameSheet, Sheet
 
 MOST_WORKBOOK_BYTES = 4 << 30  # unpacked
 MOST_WORKBOOK_CELLS = 200_000_000
@@ -27,26 +28,8 @@ _PREVIEW_BYTES = 1 << 20
 _NO_DAY = "1899-12-31 "  # what a cell with a time of day alone is read with
 
 
-def parquet_sheet(source: Source) -> Sheet:
-    @contextmanager
-    def opened() -> Iterator[pl.LazyFrame]:
-        with source.local_path() as path:
-            try:
-                yield pl.scan_parquet(path, glob=False)
-            except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
-                raise _damaged(source, error) from error
-
-    if not source.is_stream:
-        return typed_sheet(source.name, "parquet", opened)
-    with opened() as lazy:
-        frame = lazy.collect()
-    return typed_sheet(source.name, "parquet", lambda: nullcontext(frame.lazy()))
-
-
 def workbook_sheet(source: Source) -> Sheet:
     """The first worksheet that holds a table."""
-    import fastexcel
-
     logging.getLogger("fastexcel").setLevel(logging.ERROR)  # it warns of each empty column
     faults = (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError)
     with source.open() as file:
@@ -63,7 +46,7 @@ def workbook_sheet(source: Source) -> Sheet:
             if header := find_header(enumerate(cells, 1), source.name):
                 found.append((name, header))
     except faults as error:
-        raise _damaged(source, error) from error
+        raise damaged(source.name, error) from error
     if not found:
         raise BuswardenError(f"{source.name}: no sheet has a header with rows of readings below.")
     name, header = found[0]
@@ -79,7 +62,7 @@ def workbook_sheet(source: Source) -> Sheet:
                 name, header_row=None, skip_rows=header.lines_above, schema_sample_rows=None
             )
         except faults as error:
-            raise _damaged(source, error) from error
+            raise damaged(source.name, error) from error
         return pl.DataFrame([_without_false_day(cells) for cells in sheet.to_polars()]).lazy()
 
     return FrameSheet("xlsx", header, lambda: nullcontext(load()))
@@ -145,8 +128,3 @@ def _too_large(name: str) -> BuswardenError:
         f"{name}: unpacks to over {MOST_WORKBOOK_BYTES >> 30} GB or {MOST_WORKBOOK_CELLS:,} "
         "cells. Save it as CSV."
     )
-
-
-def _damaged(source: Source, error: BaseException) -> BuswardenError:
-    reason = str(error).partition("\n")[0]
-    return BuswardenError(f"{source.name}: is damaged ({reason}). Export or copy it again.")

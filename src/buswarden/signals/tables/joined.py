@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from buswarden.capture.recording import ReadOptions, Recording
+from buswarden.capture.options import ReadOptions
+from buswarden.capture.recording import Recording
 from buswarden.common.errors import BuswardenError
 from buswarden.signals.series import Series, Signals
 from buswarden.signals.tables.long import scanned, spread
