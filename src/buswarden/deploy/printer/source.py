@@ -26,16 +26,21 @@ def _parse(module: ModuleType) -> tuple[ast.Module, dict[int, str]]:
     return ast.parse(text), {n: c for n, c in comments.items() if not c.startswith(_FOR_TOOLS)}
 
 
+@cache
+def _functions(module: ModuleType) -> dict[tuple[str, int], ast.FunctionDef]:
+    """Each decorated function, by its name and its first line."""
+    functions = (node for node in ast.walk(_parse(module)[0]) if isinstance(node, ast.FunctionDef))
+    return {(f.name, d.lineno): f for f in functions for d in f.decorator_list[:1]}
+
+
 class Source:
     """One decorated function."""
 
     def __init__(self, function: Any) -> None:
         self.function = function
         self.module = sys.modules[function.__module__]
-        tree, comments = _parse(self.module)
+        by_line, comments = _functions(self.module), _parse(self.module)[1]
         first = function.__code__.co_firstlineno
-        functions = (node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef))
-        by_line = {(f.name, d.lineno): f for f in functions for d in f.decorator_list[:1]}
         if (function.__name__, first) not in by_line:
             raise BuswardenError(f"{self.module.__file__}: has changed since it was imported.")
         self.tree = by_line[function.__name__, first]
@@ -63,6 +68,7 @@ class Source:
         raise SubsetError(f"'{node.id}' is not set here: a local ends with its block")
 
 
+@cache
 def constant_type(module: ModuleType, name: str) -> str | None:
     """The type in a constant's `Final[...]`, in whichever module defines it."""
     if arguments := typing.get_args(inspect.get_annotations(module, eval_str=True).get(name)):
@@ -75,6 +81,7 @@ def constant_type(module: ModuleType, name: str) -> str | None:
     return None
 
 
+@cache
 def field_comments(kind: type) -> dict[str, str]:
     """The comment beside each field of a record or a NamedTuple."""
     tree, comments = _parse(sys.modules[kind.__module__])

@@ -3,6 +3,7 @@
 import re
 import typing
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -143,6 +144,7 @@ def dtype_of(item: Item) -> np.dtype[Any]:
     return np.dtype(item.removesuffix("_t")) if isinstance(item, str) else item.dtype
 
 
+@cache
 def members(kind: Any) -> dict[str, Any]:
     """The annotations of a record, a NamedTuple or a function."""
     hints = typing.get_type_hints(kind, include_extras=True)

@@ -6,6 +6,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from buswarden.kernels.lang import host
 from buswarden.methods.modelfile import Tensor
 from buswarden.methods.network.layers import Conv1d, Dense, GlobalAverage, Network
 from buswarden.methods.network.quantise import LARGEST_CODE
@@ -106,9 +107,17 @@ def check_size(window: int, stride: int, patch: int, filters: int) -> None:
 
 def to_codes(values: NDArray[np.float64], standards: tuple[Standard, ...]) -> NDArray[np.int8]:
     """Standardise, in whole steps. A signal that is yet to be seen stands at its mean."""
-    means, deviations = np.array([(each.mean, each.deviation) for each in standards]).T
-    with np.errstate(over="ignore"):
-        codes = (values - means) * (CODES_PER_DEVIATION / deviations) + 0.5
-    np.clip(np.floor(codes, out=codes), -LARGEST_CODE, LARGEST_CODE, out=codes)
-    codes[np.isnan(codes)] = 0
-    return np.asarray(codes, np.int8)
+    means, deviations = np.array([(each.mean, each.deviation) for each in standards]).T.copy()
+    codes = np.empty(values.shape, np.int8)
+    _standardise(np.ascontiguousarray(values), means, CODES_PER_DEVIATION / deviations, codes)
+    return codes
+
+
+@host
+def _standardise(values: Any, means: Any, gains: Any, codes: Any) -> None:
+    for row in range(len(values)):
+        for column in range(len(means)):
+            code = np.floor((values[row, column] - means[column]) * gains[column] + 0.5)
+            codes[row, column] = (
+                0 if np.isnan(code) else max(min(code, LARGEST_CODE), -LARGEST_CODE)
+            )

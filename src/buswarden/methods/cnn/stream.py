@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from buswarden.kernels.lang import host
 from buswarden.methods.cnn.body import CODES_PER_DEVIATION
 from buswarden.methods.network.layers import Conv1d
 from buswarden.methods.network.runner import Chain
@@ -15,6 +16,14 @@ def rows_to_wait(values: NDArray[np.float64], most: int) -> int:
     """How many first rows lack a signal that is yet to be seen, and so would look forged."""
     complete = np.asarray(~np.isnan(values[:most]).any(axis=1))
     return int(complete.argmax()) if complete.any() else len(complete)
+
+
+@host
+def _add_up(outputs: NDArray[np.float32], running: NDArray[np.int64]) -> None:
+    for row in range(len(outputs)):
+        for column in range(outputs.shape[1]):
+            whole = np.int64(outputs[row, column] * np.float32(FIXED_POINT))
+            running[row + 1, column] = running[row, column] + whole
 
 
 class PoolStream:
@@ -42,13 +51,14 @@ class PoolStream:
 
     def _sum_windows(self, rows: NDArray[np.int8]) -> tuple[NDArray[np.intp], NDArray[np.int64]]:
         outputs = self._chain(rows[None] * np.float32(1 / CODES_PER_DEVIATION))[0]
-        whole = (outputs * np.float32(FIXED_POINT)).astype(np.int64)
-        running = np.concatenate([self._total, whole]).cumsum(axis=0)
-        opening = np.arange(-self._done % self._stride, len(whole), self._stride)
+        running = np.empty((len(outputs) + 1, outputs.shape[1]), np.int64)
+        running[:1] = self._total
+        _add_up(outputs, running)
+        opening = np.arange(-self._done % self._stride, len(outputs), self._stride)
         to_first = self._positions - self._done
         to_next = to_first if to_first > 0 else (to_first - 1) % self._stride + 1
         closing = np.arange(to_next, len(running), self._stride)
         begun = np.concatenate([self._begun, running[opening]])
         self._begun, self._total = begun[len(closing) :], running[-1:].copy()
-        self._done += len(whole)
+        self._done += len(outputs)
         return closing, running[closing] - begun[: len(closing)]
