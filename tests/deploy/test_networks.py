@@ -210,6 +210,11 @@ def test_each_ecu_that_place_chooses_gets_c_that_passes_its_self_test(host, tmp_
         toolchain.run(["make", "test"], folder)
 
 
+def test_an_unknown_bus_is_refused_for_ecus_too(tmp_path):
+    with pytest.raises(BuswardenError, match="has no bus 'can9'"):
+        buswarden.export(trained(), "c", tmp_path, ecus=ECUS, bus="can9")
+
+
 def test_an_ecu_named_gateway_keeps_its_branch(tmp_path):
     (tmp_path / "ecus.toml").write_text(ECUS.read_text().replace('"body"', '"Gateway"'))
     buswarden.export(trained(), "c", tmp_path / "out", ecus=tmp_path / "ecus.toml")

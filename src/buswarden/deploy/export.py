@@ -58,6 +58,7 @@ def export(
 
         return write_tflite(loaded, Path(path), int8)
     if ecus is not None:
+        loaded.program(bus)  # refuses a bus that was not learned
         files, notes = _per_ecu(loaded, model_hash, Path(ecus), prefix or PREFIX)
     else:
         program = loaded.program(bus)

@@ -123,7 +123,7 @@ def test_a_file_without_labels_is_left_out_with_a_warning(folder, caplog):
         ("road", ["--method", "magic"], "no method 'magic'"),
         ("road", ["--method", "range"], "cannot read this set's captures"),
         ("road", ["--method", "spy", "--option", "depth=2"], "has the option 'depth'"),
-        ("road", ["--method", "spy", "--option", "epochs=many"], "Bad option for the spy method"),
+        ("road", ["--method", "spy", "--option", "epochs=many"], "Bad option --epochs for the spy"),
         ("road", ["--option", "epochs"], "NAME=VALUE"),
     ],
 )

@@ -70,7 +70,7 @@ def test_with_the_papers_limits_the_lstms_own_forecast_is_the_prediction():
         (50, {}, "50 clean samples, and learning takes at least 100"),
         (2000, {"limit": "LIT101=high"}, "--limit LIT101=high"),
         (2000, {"limit": "LIT999=1/-1"}, "--limit LIT999"),
-        (2000, {"hold": 0}, "Bad option"),
+        (2000, {"hold": 0}, "Bad option --hold for the cusum method: Expected int >= 1"),
         (300, {"method": "lstm-cusum"}, "lower --steps"),
     ],
 )

@@ -5,13 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import msgspec
-
 from buswarden.capture.recording import Kind, Loaded
 from buswarden.common.errors import BuswardenError
 from buswarden.evaluation.baselines.rules import RangeRule, TimingRule
 from buswarden.methods.model import Model
-from buswarden.methods.registry import METHODS, find_method
+from buswarden.methods.registry import METHODS, checked_options, find_method
 
 SIMPLE: dict[Kind, type[Model[Any]]] = {"capture": TimingRule, "table": RangeRule}
 _LIPAR = "buswarden.methods.lipar.model:LiparModel"
@@ -41,10 +39,7 @@ class Contender:
         # The benchmark keeps the test part back itself.
         shared = {"seed": seed, "test_share": 0.0}
         options = {k: v for k, v in (self.options | shared).items() if self.has_option(k)}
-        try:
-            return msgspec.convert(options, self.model_type.options_type, strict=False)
-        except msgspec.ValidationError as error:
-            raise BuswardenError(f"Bad option for the {self.name} method: {error}.") from error
+        return checked_options(self.model_type, options)
 
     def learn(self, recordings: Sequence[Loaded[Any]], seed: int) -> Model[Any]:
         return self.model_type.learn(recordings, self.settings(seed))
