@@ -1,20 +1,49 @@
-"""Exporting and verifying. No other tool does either for these models, so there is no peer."""
+"""Loading, sizing, exporting and verifying a profile.
 
+No other tool does these, so each stands beside a verb whose work it includes.
+"""
+
+import json
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import buswarden
 from benchmarks.timing import Case, command
+from buswarden import BuswardenError
 from buswarden.capture.writer import write_capture
+from buswarden.deploy.replay.renode import find_renode
 from buswarden.simulate.vehicle import simulate_vehicle
 
 
 def cases(folder: Path, scale: int) -> Iterator[Case]:
-    model, log = folder / "busy.model", folder / "busy.log"
-    buswarden.learn(simulate_vehicle(120, busy=True), trust=True).save(model)
-    frames = write_capture([simulate_vehicle(120 * scale or 5, seed=1, busy=True)], log)
+    path, log = folder / "busy.model", folder / "busy.log"
+    model = buswarden.learn(simulate_vehicle(120, busy=True), trust=True)
+    yield Case("save", 1, "models", partial(model.save, path))
+    load = partial(buswarden.load, path)
+    yield Case("load", 1, "models", load, "json.loads", lambda: json.loads(path.read_bytes()))
+
+    show = "show", command("show", path)
+    yield Case("size, command", 1, "models", command("size", path), *show)
     for target in ("c", "stm32h723"):
-        export = command("export", model, "--target", target, "-o", folder / target)
-        yield Case(f"export --target {target}", 1, "models", export)
+        library = partial(buswarden.export, path, target, folder / target)
+        line = command("export", path, "--target", target, "-o", folder / target)
+        yield Case(f"export {target}, library", 1, "models", library, "load", load)
+        yield Case(f"export {target}, command", 1, "models", line, *show)
+
+    frames = write_capture([simulate_vehicle(60 * scale or 5, seed=1, busy=True)], log)
+    scan, detect = partial(model.detect, log), command("detect", path, log)
     for on in ("host", "qemu"):
-        yield Case(f"verify --on {on}", frames, "frames", command("verify", model, log, "--on", on))
+        library = partial(buswarden.verify, path, log, on)
+        line = command("verify", path, log, "--on", on)
+        yield Case(f"verify on {on}, library", frames, "frames", library, "detect", scan)
+        yield Case(f"verify on {on}, command", frames, "frames", line, "detect", detect)
+
+    try:
+        find_renode()
+    except BuswardenError as error:
+        print(f"verify on renode is skipped. {error}")
+        return
+    frames = write_capture([simulate_vehicle(scale or 0.2, seed=1, busy=True)], log)
+    line = command("verify", path, log, "--on", "renode")
+    yield Case("verify on renode, command", frames, "frames", line)

@@ -1,6 +1,7 @@
-"""The metrics beside scikit-learn's, fingerprints, and `evaluate` with and without a sweep."""
+"""The metrics beside scikit-learn's, fingerprints, `evaluate` and `benchmark`."""
 
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,8 @@ from buswarden.capture.recording import Loaded
 from buswarden.capture.writer import write_capture
 from buswarden.evaluation.metrics import figures
 from buswarden.methods.footprint import take_footprint
+from buswarden.signals.tables.writing import write_table
+from buswarden.simulate.plant import attacked_plant, simulate_plant
 from buswarden.simulate.vehicle import simulate_vehicle
 
 
@@ -34,6 +37,19 @@ def _metrics(count: int) -> Case:
     return Case("metrics and curves", count, "windows", ours, "scikit-learn", peer)
 
 
+def _benchmark(folder: Path, clean_rows: int) -> Case:
+    """A simulated plant under SWaT's file names."""
+    folder.mkdir()
+    clean, attacked = folder / "normal.csv", folder / "attack.csv"
+    rows = write_table(simulate_plant(clean_rows), clean) + write_table(attacked_plant(), attacked)
+    model = folder.with_name("plant.model")
+    steps = command("learn", clean, "-o", model), command("evaluate", model, attacked)
+    line = command("benchmark", "swat", folder, "--method", "cusum", "--jobs", 1)
+    return Case(
+        "benchmark, command", rows, "rows", line, "learn and evaluate", lambda: [s() for s in steps]
+    )
+
+
 def cases(folder: Path, scale: int) -> Iterator[Case]:
     yield _metrics(300_000 * scale or 10_000)
 
@@ -43,6 +59,10 @@ def cases(folder: Path, scale: int) -> Iterator[Case]:
     model, log = folder / "car.model", folder / "drive.log"
     buswarden.learn(simulate_vehicle(400, busy=True)).save(model)
     write_capture([drive], log)
-    for flag in ("--clean", "--inject"):
-        ours = command("evaluate", model, log, flag)
-        yield Case(f"evaluate {flag}, 100 messages", len(drive), "frames", ours)
+    scan, detect = partial(buswarden.load(model).detect, log), command("detect", model, log)
+    for flag in ("clean", "inject"):
+        library = partial(buswarden.evaluate, model, log, **{flag: True})
+        line = command("evaluate", model, log, f"--{flag}")
+        yield Case(f"evaluate --{flag}, library", len(drive), "frames", library, "detect", scan)
+        yield Case(f"evaluate --{flag}, command", len(drive), "frames", line, "detect", detect)
+    yield _benchmark(folder / "swat", 20_000 * scale or 5000)

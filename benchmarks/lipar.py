@@ -1,58 +1,106 @@
-"""LiPar's scanning, beside the unfolded network alone in plain torch."""
+"""LiPar, beside the unfolded network alone in plain torch, and its int8 beside tflite-micro."""
 
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 
 import buswarden
-from benchmarks.timing import Case, command
+from benchmarks.timing import Case, both_ways, command
 from buswarden.capture.recording import Loaded
 from buswarden.capture.writer import write_capture
 from buswarden.methods.lipar.architecture import VARIANTS, WINDOW_SHAPE
 from buswarden.methods.lipar.learning import normalised
-from buswarden.methods.lipar.model import LiparModel
 from buswarden.methods.lipar.parnet import ParNet
+from buswarden.methods.network.integer import Quantised
 from buswarden.simulate.vehicle import simulate_vehicle
 
-FRAMES, BATCH = WINDOW_SHAPE[0], 256
+FRAMES, BATCH, TRAINING_BATCH = WINDOW_SHAPE[0], 256, 64
+KINDS = ["dos", "fuzzing", "flooding", "fabrication"]  # five classes, as in the paper
+ECUS = Path(__file__).parents[1] / "examples/ecus.toml"
+PIXELS = np.random.default_rng(0).integers(256, size=(BATCH, *WINDOW_SHAPE), dtype=np.uint8)
+
+
+def in_torch(batch: int, repeats: int, training: bool = False) -> Any:
+    network = ParNet(VARIANTS["stparnet"], len(KINDS) + 1).train(training)
+    inputs = torch.from_numpy(normalised(PIXELS[:batch]))
+
+    @torch.inference_mode(not training)
+    def run() -> None:
+        for _ in range(repeats):
+            logits = network(inputs)
+            if training:
+                logits.sum().backward()
+
+    return run
 
 
 def cases(folder: Path, scale: int) -> Iterator[Case]:
     torch.set_num_threads(1)  # its best, for each CPU second
-    kinds = ["dos", "fuzzing", "flooding", "fabrication"]  # five classes, as in the paper
-    model = buswarden.learn(
-        simulate_vehicle(30, busy=True), "lipar", attack=kinds, epochs=1, epoch_windows=4000
-    )
-    assert isinstance(model, LiparModel)
-    model.save(path := folder / "lipar.model")
+    path = folder / "lipar.model"
+    yield from learning_cases(path, scale)
+    yield from scanning_cases(path, scale)
+    yield from chip_cases(path, scale)
+
+
+def learning_cases(path: Path, scale: int) -> Iterator[Case]:
+    """One epoch, with the reading, injecting and validating around it."""
+    log, windows = path.with_name("clean.log"), 16_000 if scale else 4000
+    write_capture(simulate_vehicle(120 * scale or 30, busy=True), log)
+    library = partial(buswarden.learn, log, "lipar", attack=KINDS, epochs=1, epoch_windows=windows)
+    options = [f"--attack={kind}" for kind in KINDS] + ["--epochs=1", f"--epoch-windows={windows}"]
+    line = command("learn", log, "--method", "lipar", *options, "-o", path)
+    peer = "torch, on ready batches", in_torch(TRAINING_BATCH, 20, True), 20 * TRAINING_BATCH
+    yield from both_ways("learn lipar", windows, "windows", library, line, *peer)
+
+
+def scanning_cases(path: Path, scale: int) -> Iterator[Case]:
+    model: Any = buswarden.load(path)
     capture = simulate_vehicle(400 * scale or 10, seed=1, busy=True)
-    write_capture(capture, log := folder / "drive.log")
-    pixels = np.random.default_rng(0).integers(256, size=(BATCH, *WINDOW_SHAPE), dtype=np.uint8)
-    network = ParNet(VARIANTS["stparnet"], len(kinds) + 1).eval()
-    inputs = torch.from_numpy(normalised(pixels))
-
-    def in_torch(batch: int, repeats: int) -> None:
-        with torch.inference_mode():
-            for _ in range(repeats):
-                network(inputs[:batch])
-
-    in_torch(BATCH, 2), in_torch(1, 2)
-    peer = "torch, batch 256", lambda: in_torch(BATCH, 40), 40 * BATCH * FRAMES
-    yield Case("file to alerts", len(capture), "frames", lambda: model.detect(log), *peer)
-    yield Case("detect, with start-up", len(capture), "frames", command("detect", path, log), *peer)
+    write_capture(capture, log := path.with_name("drive.log"))
+    peer = "torch, batch 256", in_torch(BATCH, 20), 20 * BATCH * FRAMES
+    library, line = partial(model.detect, log), command("detect", path, log)
+    yield from both_ways("detect lipar", len(capture), "frames", library, line, *peer)
     windows = [capture.take(slice(at, at + FRAMES)) for at in range(0, 900 * FRAMES, FRAMES)]
 
     def network_alone() -> None:
         for _ in windows:
-            model.logits(pixels[:1])
+            model.logits(PIXELS[:1])
 
     def frames_to_alerts() -> None:
         detector = model.start(Loaded(capture))
         for window in windows:
             detector.feed(window)
 
-    peer = "torch, batch 1", lambda: in_torch(1, 400), 400
+    peer = "torch, batch 1", in_torch(1, 400), 400
     yield Case("one window at a time", len(windows), "windows", network_alone, *peer)
     yield Case("the same, frames to alerts", len(windows), "windows", frames_to_alerts, *peer)
+
+
+def chip_cases(path: Path, scale: int) -> Iterator[Case]:
+    """`export` and `verify` wait for the integer runner."""
+    show, load = ("show", command("show", path)), partial(buswarden.load, path)
+    yield Case("size, command", 1, "models", command("size", path), *show)
+    yield Case("place, command", 1, "models", command("place", path, ECUS), *show)
+    for target in ("c", "onnx", "tflite"):
+        library = partial(buswarden.export, path, target, path.with_name(target))
+        line = command("export", path, "--target", target, "-o", path.with_name(target))
+        yield Case(f"export {target}, library", 1, "models", library, "load", load)
+        yield Case(f"export {target}, command", 1, "models", line, *show)
+
+    from tflite_micro.python.tflite_micro import runtime  # which exists for x86-64 Linux alone
+
+    body = load().body
+    windows = np.random.default_rng(0).integers(-128, 128, (300 * scale or 100, 27, 9), np.int8)
+    runner = partial(Quantised(body.network, body.samples).runner(), windows)
+    micro = runtime.Interpreter.from_file(str(path.with_name("tflite")))
+
+    def in_micro() -> None:
+        for window in windows:
+            micro.set_input(window[None], 0)
+            micro.invoke()
+
+    yield Case("lipar in int8", len(windows), "windows", runner, "tflite-micro", in_micro)

@@ -4,9 +4,13 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
+
+QUICK_S = 6
+Work = Callable[[], object]
 
 
 @dataclass(frozen=True)
@@ -14,13 +18,25 @@ class Case:
     name: str
     items: int  # the amount of work that `ours` does
     unit: str
-    ours: Callable[[], object]
+    ours: Work
     peer_name: str = ""
-    peer: Callable[[], object] | None = None
-    peer_items: int | None = None  # where a slow peer does only part of the work
+    peer: Work | None = None
+    peer_items: float | None = None  # where a slow peer does only part of the work
 
 
-def cpu_seconds(work: Callable[[], object]) -> float:
+class NoRealDataError(Exception):
+    pass
+
+
+def both_ways(
+    name: str, items: int, unit: str, library: Work, line: Work, *peer: Any
+) -> Iterator[Case]:
+    """The same work through the library and through the command line."""
+    yield Case(f"{name}, library", items, unit, library, *peer)
+    yield Case(f"{name}, command", items, unit, line, *peer)
+
+
+def cpu_seconds(work: Work) -> float:
     """CPU time of every thread and finished child process."""
 
     def now() -> float:
@@ -32,7 +48,13 @@ def cpu_seconds(work: Callable[[], object]) -> float:
     return now() - before
 
 
-def command(*arguments: object) -> Callable[[], object]:
+def best_seconds(work: Work) -> float:
+    """Quick work is done twice, since the first run may have compiled or imported."""
+    seconds = cpu_seconds(work)
+    return min(seconds, cpu_seconds(work)) if seconds < QUICK_S else seconds
+
+
+def command(*arguments: object) -> Work:
     """Work that runs the command line in a new process, start-up included."""
 
     def run() -> None:
@@ -46,5 +68,5 @@ def command(*arguments: object) -> Callable[[], object]:
 
 def real_data() -> Path:
     if "BUSWARDEN_DATA" not in os.environ:
-        raise SystemExit("Set BUSWARDEN_DATA to the folder of real recordings.")
+        raise NoRealDataError("Set BUSWARDEN_DATA to the folder of real recordings.")
     return Path(os.environ["BUSWARDEN_DATA"])

@@ -1,0 +1,39 @@
+"""`inspect`, `convert`, the library's `inject` and `demo`, beside python-can where it can serve."""
+
+import collections
+from collections.abc import Iterator
+from functools import partial
+from itertools import islice
+from pathlib import Path
+
+import can
+
+import buswarden
+from benchmarks.timing import Case, command
+from buswarden.capture.writer import write_capture
+from buswarden.simulate.vehicle import simulate_vehicle
+
+PEER_FRAMES = 200_000
+
+
+def cases(folder: Path, scale: int) -> Iterator[Case]:
+    log, copy = folder / "drive.log", folder / "drive.asc"
+    frames = write_capture(simulate_vehicle(120 * scale or 20, busy=True), log)
+
+    def count_ids() -> None:
+        with can.LogReader(log) as reader:
+            collections.Counter(message.arbitration_id for message in islice(reader, PEER_FRAMES))
+
+    def convert() -> None:
+        with can.LogReader(log) as reader, can.Logger(copy) as writer:
+            for message in islice(reader, PEER_FRAMES):
+                writer(message)
+
+    reading = "python-can, counting IDs", count_ids, min(frames, PEER_FRAMES)
+    copying = "python-can", convert, min(frames, PEER_FRAMES)
+    yield Case("inspect, command", frames, "frames", command("inspect", log), *reading)
+    yield Case("convert to ASC, command", frames, "frames", command("convert", log, copy), *copying)
+    inject = partial(buswarden.inject, log, "drift")
+    yield Case("inject, library", frames, "frames", inject, *reading)
+    if not scale:  # it has one size
+        yield Case("demo, command", 1, "demos", command("demo", "-o", folder / "demo"))
