@@ -9,9 +9,9 @@ import torch
 import buswarden
 from benchmarks.timing import Case, both_ways, command
 from buswarden.capture.writer import write_capture
+from buswarden.inputs.conversion import save_labelled
 from buswarden.methods.cnn.learning import CnnOptions
 from buswarden.methods.cnn.training import BATCH_SIZE, EPOCH_WINDOWS
-from buswarden.simulate.saving import save_labelled
 from buswarden.simulate.vehicle import simulate_vehicle
 
 PEER_WINDOWS = 16 * BATCH_SIZE

@@ -60,6 +60,11 @@ def test_options_that_cannot_be_met_get_a_clear_error(options, fault):
         opened(LOG, **options).read()
 
 
+def test_a_signal_is_excluded_however_it_is_typed(caplog):
+    table = Signals.from_matrix(np.arange(5), ["Tank level", "flow"], np.ones((5, 2)))
+    assert (read(table, exclude="TANK_LEVEL").names, caplog.text) == (("flow",), "")
+
+
 def test_excluding_a_signal_that_a_table_lacks_gets_a_warning(caplog):
     table = Signals.from_matrix(np.arange(5), ["level"], np.ones((5, 1)))
     open_recording(table, exclude="flow").read()

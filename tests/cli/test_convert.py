@@ -26,6 +26,20 @@ def test_labels_follow_the_part_that_is_kept(cli, log, tmp_path, name):
     assert loaded.data.label.nonzero()[0].tolist() == [3, 5]
 
 
+def test_an_attack_keeps_its_bus_where_buses_become_numbers(cli, tmp_path):
+    (tmp_path / "in.log").write_text(candump(buses=("can0", "can1")))
+    write_intervals(sidecar(tmp_path / "in.log"), [Interval(5, 6, "dos", "can1")])
+    assert cli("convert", tmp_path / "in.log", tmp_path / "out.blf").status == 0
+    back = read(tmp_path / "out.blf")
+    assert {back.buses[bus] for bus in back.bus[back.label > 0]} == {"2"}
+
+
+def test_an_old_label_file_beside_a_new_table_is_warned_of(cli, tmp_path):
+    (tmp_path / "in.csv").write_text("time,level\n2024-01-01 00:00,1.5\n2024-01-01 00:01,2\n")
+    write_intervals(sidecar(tmp_path / "out.csv"), [Interval(0, 60)])
+    assert "is from before" in cli("convert", tmp_path / "in.csv", tmp_path / "out.csv").err
+
+
 def test_row_numbers_are_not_written_as_times(cli, tmp_path):
     (tmp_path / "in.txt").write_text("can0 100 [1] 01\n" * 2)
     ran = cli("convert", tmp_path / "in.txt", "-")

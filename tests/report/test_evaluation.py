@@ -3,9 +3,9 @@ import pytest
 
 import buswarden
 from buswarden.capture.recording import Loaded
+from buswarden.inputs.conversion import save_labelled
 from buswarden.signals.series import Signals
 from buswarden.simulate.inject import inject
-from buswarden.simulate.saving import save_labelled
 from tests.report.samples import MARKUP, Page
 
 NAMES = ("Level", "Echo", MARKUP)

@@ -13,12 +13,12 @@ from buswarden.capture.recording import Loaded
 from buswarden.capture.writer import write_capture
 from buswarden.common.errors import BuswardenError, log
 from buswarden.common.warnings import recorded_warnings
+from buswarden.inputs.conversion import save_labelled
 from buswarden.methods.model import Trace
 from buswarden.report import page
 from buswarden.report.page import write_report
 from buswarden.signals.series import Series, Signals
 from buswarden.simulate.inject import inject
-from buswarden.simulate.saving import save_labelled
 from buswarden.simulate.vehicle import simulate_vehicle
 from tests.report.samples import MARKUP, Explaining, Page, alert
 

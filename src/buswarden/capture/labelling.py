@@ -47,14 +47,21 @@ class RowLabeller:
         label = np.zeros(len(chunk), np.uint8)
         for index in np.flatnonzero((starts <= time_us.max()) & (ends >= time_us.min())):
             rows = np.flatnonzero((time_us >= starts[index]) & (time_us <= ends[index]))
-            if isinstance(chunk, Capture):
-                rows = _attacking(chunk, rows, self._intervals[index])
-            label[rows] = self._numbers[index]
+            label[_attacking(chunk, rows, self._intervals[index])] = self._numbers[index]
         return replace(chunk, label=label, classes=self._classes.names)
 
 
-def _attacking(capture: Capture, rows: NDArray[np.intp], attack: Interval) -> NDArray[np.intp]:
-    if attack.payload == NO_FRAMES or len(attack.payload) > 2 * capture.data.shape[1]:
+def _attacking(chunk: Any, rows: NDArray[np.intp], attack: Interval) -> NDArray[np.intp]:
+    """Of the rows in an attack's time, those that are its own."""
+    if attack.payload == NO_FRAMES:
+        return rows[:0]
+    return _attacking_frames(chunk, rows, attack) if isinstance(chunk, Capture) else rows
+
+
+def _attacking_frames(
+    capture: Capture, rows: NDArray[np.intp], attack: Interval
+) -> NDArray[np.intp]:
+    if len(attack.payload) > 2 * capture.data.shape[1]:
         return rows[:0]
     if attack.bus is not None:
         on_bus = np.array([bus.casefold() == attack.bus.casefold() for bus in capture.buses])
@@ -94,9 +101,8 @@ class IntervalFinder:
         self.labelled = True
         framed = isinstance(chunk, Capture)
         attacked = np.flatnonzero(chunk.label)
-        groups = chunk.label[attacked].astype(np.int64) << 8 | (
-            chunk.bus[attacked] if framed else 0
-        )
+        buses = chunk.bus[attacked] if framed else 0
+        groups = chunk.label[attacked].astype(np.int64) << 8 | buses
         for group in np.flatnonzero(np.bincount(groups)).tolist():
             key = (chunk.classes[group >> 8], chunk.buses[group & 0xFF] if framed else None)
             rows = attacked[groups == group]

@@ -2,6 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from math import inf
 from typing import Any, Generic, Literal, Protocol, Self, TypeVar
 
 import numpy as np
@@ -52,8 +54,20 @@ class Recording(ABC, Generic[Chunk]):
         self.intervals: list[Interval] | None = None  # None: no labels. Empty: labelled clean
 
     @property
+    def is_stream(self) -> bool:
+        return self.source is not None and self.source.is_stream
+
+    @property
     def exclusions(self) -> Exclusions:
         return Exclusions.parse(self.options.exclude, self.kind == "table")
+
+    def refuse_excluded_signals(self) -> None:
+        """For work on whole frames, where a word that is no ID or span would exclude nothing."""
+        if self.kind == "capture" and (words := self.exclusions.signals):
+            raise BuswardenError(
+                f"--exclude {words[0]}: give a hexadecimal ID, such as 0x7DF, or seconds as "
+                f"FROM:TO. Only a method that learns signals can leave one out of {self.name}."
+            )
 
     @abstractmethod
     def raw_chunks(self) -> Iterator[Chunk]:
@@ -82,9 +96,7 @@ class Recording(ABC, Generic[Chunk]):
             if len(chunk):
                 kept_rows += len(chunk)
                 yield chunk
-            elif (
-                self.source and self.source.is_stream and last_us - origin_us > selection.end * 1e6
-            ):
+            elif self.is_stream and last_us - origin_us > selection.end * 1e6:
                 break
         if origin_us is None:
             rows = "frames" if self.kind == "capture" else "rows"
@@ -95,7 +107,8 @@ class Recording(ABC, Generic[Chunk]):
             within = [each for each in known if each.start <= duration_s and each.end >= 0]
             if not within:
                 log.warning("%s: no labelled attack lies in its %g s.", self.name, duration_s)
-            self.intervals = selection.clip(within)
+            ended = (replace(each, end=duration_s) if each.end == inf else each for each in within)
+            self.intervals = selection.clip(ended)
         elif finder.labelled:
             self.intervals = selection.clip(finder.intervals(origin_us))
 
@@ -111,8 +124,9 @@ class Recording(ABC, Generic[Chunk]):
 
     def _begin(self, first: Chunk) -> int:
         options = self.options
-        timed = options.start, options.end, options.labels, self.exclusions.spans or None
-        if not self.has_times and self.kind == "capture" and timed != (None,) * len(timed):
+        timed = options.start, options.end, options.labels, *self.exclusions.spans
+        needs_times = any(option is not None for option in timed)
+        if needs_times and not self.has_times and self.kind == "capture":
             raise BuswardenError(
                 f"{self.name}: has no times, which --from, --to, --labels and a span to exclude "
                 "need. Record it again with times."

@@ -2,12 +2,15 @@
 
 import json
 import re
+from math import inf
 
 from buswarden.capture.labels import NO_FRAMES, Interval
 from buswarden.capture.source import Source
 from buswarden.common.errors import BuswardenError
 
 METADATA = "capture_metadata.json"
+# Its captures were recorded after the attack had taken hold, and so have no injected frame.
+ACCELERATOR = Interval(0.0, inf, "accelerator", payload=NO_FRAMES)
 
 
 def road_intervals(name: str) -> list[Interval] | None:
@@ -24,8 +27,8 @@ def road_intervals(name: str) -> list[Interval] | None:
             return None
         if "injection_id" not in entry:
             return []
-        if entry["injection_id"] is None:  # recorded after the attack had taken hold
-            return [Interval(0.0, float(entry["elapsed_sec"]), "accelerator", payload=NO_FRAMES)]
+        if entry["injection_id"] is None:
+            return [ACCELERATOR]
         start, end = map(float, entry["injection_interval"])
         fuzzed = entry["injection_id"] == "XXX"
         kind = "fuzzing" if fuzzed else "masquerade" if entry["modified"] else "fabrication"

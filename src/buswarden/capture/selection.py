@@ -22,7 +22,7 @@ class Selection:
         self.end = inf if options.end is None else options.end
         self._name, self._options, self._exclusions = name, options, exclusions
         self._wanted_buses = {bus.casefold() for bus in options.bus}
-        self._unmet_signals = {signal.casefold(): signal for signal in exclusions.signals}
+        self._unmet_signals = list(exclusions.signals)
         self._buses: tuple[str, ...] | None = None
 
     def apply(self, chunk: Any, origin_us: int) -> Any:
@@ -75,7 +75,7 @@ class Selection:
                 f"the start, and it lasts {duration_s:,.3f} s."
             )
         if self._unmet_signals and self._buses is None:
-            names = ", ".join(map(repr, self._unmet_signals.values()))
+            names = ", ".join(map(repr, self._unmet_signals))
             log.warning("%s: has no signal %s to exclude.", self._name, names)
 
     def _keeps_bus(self, bus: str) -> bool:
@@ -84,10 +84,9 @@ class Selection:
     def _without_signals(self, table: Any) -> Any:
         if not self._exclusions.signals:
             return table
-        excluded = {signal.casefold() for signal in self._exclusions.signals}
-        names = [series.name.strip().casefold() for series in table.series]
-        self._unmet_signals = {k: v for k, v in self._unmet_signals.items() if k not in names}
-        kept = [s for s, name in zip(table.series, names, strict=True) if name not in excluded]
+        excluded = set(map(table.find, self._exclusions.signals))
+        self._unmet_signals = [name for name in self._unmet_signals if table.find(name) is None]
+        kept = [series for series in table.series if series not in excluded]
         if not kept:
             raise BuswardenError(f"{self._name}: --exclude leaves no signal.")
         return replace(table, series=tuple(kept))

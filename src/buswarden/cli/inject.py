@@ -8,10 +8,10 @@ from buswarden.cli.options import reads_data
 from buswarden.common.errors import BuswardenError
 from buswarden.common.files import check_output
 from buswarden.common.text import printable
+from buswarden.inputs.conversion import save_labelled
 from buswarden.inputs.opener import open_recording
 from buswarden.simulate.attacks import attack_names, message_of
 from buswarden.simulate.inject import inject
-from buswarden.simulate.saving import save_labelled
 
 
 def _option(metavar: str, help: str, *flags: str) -> Any:

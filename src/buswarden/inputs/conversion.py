@@ -1,68 +1,103 @@
 """Writing a recording in another format, with its labels."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from buswarden.capture.formats.channels import number_channels
 from buswarden.capture.frames import Capture
-from buswarden.capture.labels import sidecar, write_intervals
-from buswarden.capture.recording import Recording
+from buswarden.capture.labels import Interval, sidecar, write_intervals
+from buswarden.capture.recording import Loaded, Recording
 from buswarden.capture.writer import KEEP_LABELS, format_of, write_capture
 from buswarden.common.errors import BuswardenError, log
 from buswarden.common.files import PathLike, check_output
+from buswarden.signals.tables.writing import write_table
+
+NUMBERED_BUSES = ("asc", "blf")  # formats that keep a channel's number, and not its name
 
 
 def convert(recording: Recording[Any], output: PathLike, format: str | None = None) -> int:
     """Write what the recording's options select. Returns the number of frames or rows."""
+    recording.refuse_excluded_signals()
     format = format_of(output, format)
     stored = recording.source.file if recording.source else recording.name
     inputs = [stored, recording.options.labels or stored]
-    if recording.kind == "table":
-        from buswarden.signals.tables.writing import write_table
+    if recording.kind == "capture":
+        count, labelled = _convert_capture(recording, output, format, inputs)
+    elif format in KEEP_LABELS and str(output).lower().endswith(f".{format}"):
+        count, labelled = write_table(recording, output, inputs), False
+    else:
+        raise BuswardenError(
+            f"{recording.name}: is a table. End the output's name in .csv or .parquet."
+        )
+    if not labelled and (path := sidecar(output)).exists():
+        log.warning("%s: is from before, and will be taken for the new file's labels.", path)
+    return count
 
-        if format not in KEEP_LABELS or not str(output).lower().endswith(f".{format}"):
-            raise BuswardenError(
-                f"{recording.name}: is a table. End the output's name in .csv or .parquet."
-            )
-        return write_table(recording, output, inputs)
 
+def _convert_capture(
+    recording: Recording[Capture], output: PathLike, format: str, inputs: Sequence[PathLike]
+) -> tuple[int, bool]:
+    """Returns the number of frames, and whether a label file was written."""
     if str(output) != "-":
         check_output(output, inputs)
         check_output(sidecar(output), inputs)
-    first_times_us: list[int] = []
+    firsts: list[Capture] = []  # the first frame, and one for each change in the buses
 
     def chunks() -> Iterator[Capture]:
         for chunk in recording.chunks():
             if not recording.has_times:  # row numbers must not pass for times
                 chunk = replace(chunk, time_us=np.zeros_like(chunk.time_us))
-            first_times_us.append(int(chunk.time_us[0]))
+            if not firsts or chunk.buses != firsts[-1].buses:
+                firsts.append(chunk.take(np.zeros(1, np.intp)))
             yield chunk
 
     count = write_capture(chunks(), output, format, inputs)
     if not recording.has_times:
         log.warning("%s: has no times, so every frame is written at time 0.", recording.name)
-    elif str(output) != "-":
-        _write_labels(recording, output, format, first_times_us[0])
-    return count
-
-
-def _write_labels(recording: Recording[Any], output: PathLike, format: str, first_us: int) -> None:
-    path = sidecar(output)
-    if recording.intervals is None:
-        if path.exists():
-            log.warning("%s: is from before, and will be taken for the new file's labels.", path)
-        return
-    shift = (first_us - (recording.origin_us or 0)) / 1e6
-    numbered = format in ("asc", "blf")  # its buses have other names now
-    intervals = [
-        replace(
-            each, start=each.start - shift, end=each.end - shift, bus=None if numbered else each.bus
-        )
-        for each in recording.intervals
-    ]
-    write_intervals(path, intervals)
-    log.info("Wrote the labels to %s.", path)
+    if str(output) == "-" or not recording.has_times or recording.intervals is None:
+        return count, False
+    intervals = _write_labels(recording, Capture.concatenate(firsts), output, format)
+    log.info("Wrote the labels to %s.", sidecar(output))
     if format not in KEEP_LABELS and not all(each.payload for each in intervals):
         log.info("They are intervals. Only CSV and Parquet keep a label for each frame.")
+    return count, True
+
+
+def save_labelled(
+    recording: Loaded[Any], path: PathLike, inputs: Sequence[PathLike] = ()
+) -> list[Interval]:
+    """Write data in memory, and its intervals if it has any. Returns them as they were written."""
+    if recording.intervals is not None:
+        check_output(sidecar(path), inputs)
+    if recording.kind == "capture":
+        write_capture(recording.chunks(), path, inputs=inputs)
+    else:
+        write_table(recording, path, inputs, labels=False)
+    if recording.intervals is None:
+        return []
+    return _write_labels(recording, recording.data, path, format_of(path))
+
+
+def _write_labels(
+    recording: Recording[Any], written: Any, output: PathLike, format: str
+) -> list[Interval]:
+    """Write the intervals as they apply to the new file, whose first row and buses may differ."""
+    renamed = {}
+    if format in NUMBERED_BUSES:
+        numbers = zip(written.buses, number_channels(written.buses), strict=True)
+        renamed = {bus.casefold(): str(number) for bus, number in numbers}
+    shift_s = (int(written.time_us[0]) - (recording.origin_us or 0)) / 1e6
+    intervals = [
+        replace(
+            each,
+            bus=each.bus and renamed.get(each.bus.casefold(), each.bus),
+            start=round(max(each.start - shift_s, 0), 6),
+            end=round(max(each.end - shift_s, 0), 6),
+        )
+        for each in recording.intervals or ()
+    ]
+    write_intervals(sidecar(output), intervals)
+    return intervals

@@ -6,6 +6,7 @@ from itertools import chain, islice
 from typing import Any
 
 from buswarden.capture.dates import is_calendar
+from buswarden.capture.formats import wireshark
 from buswarden.capture.formats.registry import open_capture
 from buswarden.capture.frames import Capture
 from buswarden.capture.labels import is_label_file
@@ -76,7 +77,10 @@ def open_all(source: Any, **read_options: Any) -> Iterator[Recording[Any]]:
 
 def read(source: Any, **read_options: Any) -> Any:
     """Read a whole capture or table into memory. Several of one kind are joined in order."""
-    parts = [recording.read() for recording in open_all(source, **read_options)]
+    parts = []
+    for recording in open_all(source, **read_options):
+        recording.refuse_excluded_signals()
+        parts.append(recording.read())
     if len({type(part) for part in parts}) > 1:
         raise BuswardenError("Captures and tables cannot be joined. Read them one at a time.")
     return parts[0].concatenate(parts)
@@ -99,6 +103,8 @@ def _unknown(head: bytes) -> str:
         return "is UTF-16 text. Save it as UTF-8."
     if head.startswith((b"Rar!", b"7z\xbc\xaf", b"\x28\xb5\x2f\xfd")) or head[257:262] == b"ustar":
         return "is a tar, RAR, 7z or Zstandard archive. Unpack it first."
+    if head.startswith(wireshark.PCAP_MARKS):
+        return f"is a packet capture. {wireshark.EXPORT}"
     if b"\0" in head[:1024]:
         return f"is binary, in no format that we know. It begins with {head[:8].hex(' ')}."
     first = (head.strip().splitlines() or [b""])[0][:100].decode(errors="replace")

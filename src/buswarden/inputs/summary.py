@@ -24,6 +24,7 @@ Summary = dict[str, Any]
 
 
 def summarise(recording: Recording[Any]) -> Summary:
+    recording.refuse_excluded_signals()
     tally: Any = _FrameTally() if recording.kind == "capture" else _RowTally()
     classes: Counter[str] = Counter()
     extremes = []

@@ -117,6 +117,8 @@ class Model(ABC, Generic[Body]):
                 f"{recording.name}: is a {recording.kind}, but this {self.method} model reads "
                 f"{self.reads[0]}s. Learn a model from data of the same kind."
             )
+        if "table" not in self.reads:
+            recording.refuse_excluded_signals()
         return self.detector(recording)
 
     def stream(self, recording: Recording[Any]) -> Iterator[Alert]:

@@ -82,6 +82,8 @@ def learn(
                 f"{recording.name}: is a {recording.kind}, and {recordings[0].name} is a "
                 f"{recordings[0].kind}. Give files of one kind."
             )
+        if "table" not in model_type.reads:
+            recording.refuse_excluded_signals()
         if recording.kind not in model_type.reads:
             raise BuswardenError(
                 f"{recording.name}: is a {recording.kind}, which {model_type.method} cannot learn "

@@ -60,6 +60,7 @@ def inject(
     frames or rows, and the last of its `intervals` is this attack. `on` names the bus.
     """
     recording, targets = open_recording(source, **read_options), list(_listed(id))
+    recording.refuse_excluded_signals()
     if recording.kind == "table" and signal is None and len(targets) == 1:  # it names a column
         signal = str(targets.pop())
     ids = [can_id for each in targets for can_id in _ids_in(each)]

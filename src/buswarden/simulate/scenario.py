@@ -4,11 +4,11 @@ from pathlib import Path
 
 from buswarden.capture.frames import Capture
 from buswarden.capture.recording import Loaded
+from buswarden.inputs.conversion import save_labelled
 from buswarden.simulate.attacks import Attack
 from buswarden.simulate.inject import injector_for
 from buswarden.simulate.network import CLASSIC_BUS, FD_BUS
 from buswarden.simulate.plant import attacked_plant, simulate_plant
-from buswarden.simulate.saving import save_labelled
 from buswarden.simulate.vehicle import START_US, simulate_vehicle, vehicle_dbc
 
 CLEAN_LOGS = ("clean-1.log", "clean-2.log", "clean-3.log")

@@ -123,3 +123,16 @@ def test_a_worksheet_of_frames_is_a_capture(tmp_path):
         sheet.write_row(1, 0, [0, "1A0", "0A 01"])
         sheet.write_row(2, 0, [0.01, 110, "07 00"])
     assert frames_of(buswarden.read(tmp_path / "log.xlsx")) == [(0x1A0, b"\n\1"), (0x110, b"\7\0")]
+
+
+def test_wiresharks_list_without_payloads_says_how_to_export_them(read):
+    header = '"No.","Time","Source","Destination","Protocol","Length","Info"'
+    rows = (f'"{n}","0.{n}","","","CAN","32","ID: 416 (0x1a0), Length: 2"' for n in range(1, 9))
+    with pytest.raises(BuswardenError, match=r"no CAN payloads.*tshark -r"):
+        read(header, *rows)
+
+
+def test_a_packet_capture_says_how_to_export_its_frames(tmp_path):
+    (tmp_path / "can.pcapng").write_bytes(b"\n\r\r\n\x1c\0\0\0M<+\x1a" + bytes(16))
+    with pytest.raises(BuswardenError, match=r"is a packet capture.*tshark -r"):
+        buswarden.read(tmp_path / "can.pcapng")

@@ -150,6 +150,18 @@ TEXTS = {
         "timestamps,CAN_DataFrame.ID,CAN_DataFrame.IDE,CAN_DataFrame.DataLength,"
         "CAN_DataFrame.DataBytes\n"
         "1.0,416,0,2,[  1   2   0]\n1.01,419361024,1,3,[170 187 204]\n", TWO),
+    "wireshark": (
+        '"No.","Time","Source","Destination","Protocol","Length","Info"\n'
+        '"1","0.000000","","","CAN","32","STD: 0x000001a0   01 02"\n'
+        '"2","0.005000","10.0.0.1","10.0.0.2","UDP","60","Len=4"\n'
+        '"3","0.010000","","","CAN","32","XTD: 0x18fef100   aa bb cc"\n'
+        '"4","0.020000","","","CAN","32","STD: 0x000002b0   (Remote Transmission Request)"\n'
+        '"5","0.030000","","","CANFD","88","STD: 0x000002b0   "\n',
+        [*TWO, "(0.020000) 2B0#R", "(0.030000) 2B0##0"]),
+    "tshark": (
+        "frame.time_epoch\tcan.id\tcan.flags.xtd\tcan.flags.rtr\tdata.data\n"
+        "1700000000.000000000\t416\t0\t0\t0102\n1700000000.010000000\t419361024\t1\t0\taabbcc\n"
+        "1700000000.020000000\t688\t0\t1\t\n", [*TWO, "(0.020000) 2B0#R"]),
     "csv: an FD length code": (
         f"TimestampEpoch;BusChannel;ID;IDE;DLC;EDL;BRS;DataBytes\n1.5;1;1A0;0;9;1;1;{TWELVE}\n",
         [f"(0.000000) 1A0##1{TWELVE}"]),

@@ -72,6 +72,15 @@ def test_roads_injected_frames_make_one_attack_on_their_message(tmp_path):
     assert (attack.start, attack.end, attack.kind, attack.ids) == (0.2, 0.4, "masquerade", (0xD0,))
 
 
+def test_roads_accelerator_capture_is_one_attack_with_no_injected_row_as_its_log_is(tmp_path):
+    text = "Label,Time,ID,Signal_1_of_ID\n" + "".join(f"0,{at / 10},208,{at}\n" for at in range(5))
+    loaded = load(tmp_path, text, "accelerator_attack_drive_1.csv")
+    (attack,) = loaded.intervals
+    assert (attack.start, attack.end, attack.kind) == (0, 0.4, "accelerator")
+    assert not loaded.data.label.any()
+    assert load(tmp_path, text, "ambient_dyno_drive_basic_short.csv").intervals == []
+
+
 def test_batadal_takes_its_attacks_from_the_list_beside_it(data):
     loaded = open_recording(data / "plant/batadal/BATADAL_dataset04.csv").load()
     assert (len(loaded.data), len(loaded.data.series)) == (4177, 43)

@@ -50,6 +50,7 @@ DIALECTS = {
         Dialect("python-can-csv", "s", "hex", "base64"),
     "timestamp,arbitrationid,datafield": Dialect("can-train-and-test", "s", "hex"),
     "timestamp,arbitrationid,dlc,data,class": Dialect("challenge-2020", "s", "hex", "hex"),
+    "frametime(epoch|relative),canid": Dialect("tshark", "s", "dec", "hex"),  # or it writes 0x
     "timestamp,canid,dlc,payload,payloadbin": Dialect("daga", "s", "hex", "hex", "{bits}"),
 }  # fmt: skip
 

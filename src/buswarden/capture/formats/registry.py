@@ -17,7 +17,7 @@ from buswarden.capture.text.reader import TextRecording
 # Modules here, imported only when their turn comes. A binary format's has
 # `open_capture(source, options)`, and a text format's has `layouts(head)`.
 BINARY_FORMATS = {b"LOGG": "blf", b"MDF     4": "mf4", b"UnFinMF 4": "mf4", b"PAR1": "parquet"}
-TEXT_FORMATS = ("candump", "asc", "trc", "loggers", "csv")
+TEXT_FORMATS = ("candump", "asc", "trc", "loggers", "wireshark", "csv")
 ENOUGH_STREAMED_ROWS = 2
 
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from buswarden.capture.frames import Capture, Message
 from buswarden.capture.recording import Loaded
-from buswarden.common.errors import BuswardenError
+from buswarden.common.errors import BuswardenError, log
 from buswarden.methods.model import Options
 from buswarden.methods.sampling.attacks import attacks_of, spans_us, touches
 from buswarden.methods.sampling.plan import LONGEST_PERIOD_US, Channel, Sampling
@@ -51,7 +51,10 @@ def survey(recordings: Sequence[Loaded[Any]], options: SignalOptions) -> tuple[S
     columns = set(range(len(sampling.channels)))
     if options.signals:
         columns, unusable = _asked_for(sampling, as_tuple(options.signals)), []
-    columns -= {column for name in excluded for column in columns_named(sampling, name)}
+    for name in dict.fromkeys(excluded):
+        columns -= (named := columns_named(sampling, name))
+        if not named and sampling.messages:  # a table's reader has left its own out already
+            log.warning("%s: has no signal %r to exclude.", recordings[0].name, name)
     if not columns:
         raise BuswardenError("No signal is left to learn. Check --signals and --exclude.")
     notes = [f"Left out, for want of readings in every file: {listed(unusable)}."]

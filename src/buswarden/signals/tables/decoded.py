@@ -3,15 +3,18 @@
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import PurePath
 
 import numpy as np
 
 from buswarden.capture.frames import key_name
 from buswarden.capture.labelling import LONGEST_PAUSE_US, MOST_TARGETS
 from buswarden.capture.labels import Interval
+from buswarden.capture.road import ACCELERATOR
 from buswarden.common.errors import BuswardenError
 from buswarden.signals.series import Series, Signals
 from buswarden.signals.tables.columns import signal_number
+from buswarden.signals.tables.datasets import ROAD
 from buswarden.signals.tables.header import MOST_COLUMNS, too_many_columns
 from buswarden.signals.tables.reader import Table
 from buswarden.signals.tables.sheets import Block
@@ -61,6 +64,11 @@ class DecodedTable(Table):
                 hit = (each.name for each in chunk.series if chunk.label[each.rows].any())
                 self._attacked.update(dict.fromkeys(hit))
             yield chunk
+
+    def known_intervals(self, origin_us: int) -> list[Interval] | None:
+        known = super().known_intervals(origin_us)
+        named = PurePath(self.name).name.startswith("accelerator_attack")
+        return [ACCELERATOR] if known is None and named and self.data_set is ROAD else known
 
     def chunks(self) -> Iterator[Signals]:
         """Where only the injected frames are labelled, a burst of them is one attack on them."""
