@@ -46,13 +46,17 @@ def names(databases, message):
     return found and [field.name for field in found.fields]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252"])
+@pytest.mark.parametrize(
+    ("encoding", "unit"), [("cp1252", "°C"), ("utf-8", "Â°C"), ("utf-8-sig", "Â°C")]
+)
 @pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
-def test_a_dbc_gives_fields_with_their_units_and_multiplexers(tmp_path, caplog, encoding, line_end):
+def test_a_dbc_gives_fields_with_their_units_and_multiplexers(
+    tmp_path, caplog, encoding, unit, line_end
+):
     databases = loaded(tmp_path, DBC.replace("\n", line_end), encoding=encoding)
     _, speed, heat = databases.fields_of(DRIVE).fields
     assert (speed.lsb, speed.big_endian, speed.signed, speed.offset) == (20, True, True, -10)
-    assert (heat.is_float, heat.unit, heat.selectors[0].ranges) == (True, "°C", ((2, 2), (8, 15)))
+    assert (heat.is_float, heat.unit, heat.selectors[0].ranges) == (True, unit, ((2, 2), (8, 15)))
     assert databases.sender_of(DRIVE) == "Engine"
     assert databases.fields_of(Message("can0", 5, False)) is None
     assert not caplog.text

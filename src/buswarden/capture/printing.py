@@ -42,9 +42,8 @@ def seconds(time_us: NDArray[np.int64]) -> Part:
     size = np.abs(time_us)
     width = max(len(str(size.max())), 7)
     groups = [size // 10**power % 10_000 for power in range(0, width, 4)][::-1]
-    digits = np.stack([_four_digits().take(group) for group in groups], 1).view(np.uint8)[
-        :, -width:
-    ]
+    digits = np.stack([_four_digits().take(group) for group in groups], 1).view(np.uint8)
+    digits = digits[:, -width:]
     for place in range(width - max(len(str(size.min())), 7)):
         digits[size < 10 ** (width - 1 - place), place] = 0
     return side_by_side(

@@ -1,10 +1,9 @@
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import typer
 
 from buswarden.cli.console import print_tables
-from buswarden.cli.fleet import Jobs, Resume, Scheduler
-from buswarden.cli.options import reads_data
+from buswarden.cli.options import Jobs, Resume, Scheduler, TextOrJson, reads_data
 from buswarden.common.errors import BuswardenError
 from buswarden.evaluation.benchmark.datasets import DATASETS
 from buswarden.evaluation.benchmark.run import benchmark
@@ -28,7 +27,7 @@ def command(
     ] = None,
     seed: Annotated[int, typer.Option(metavar="N", min=0, help="The first seed.")] = 0,
     repeats: Annotated[int, typer.Option(metavar="N", min=1, help="How many seeds to run.")] = 1,
-    format: Annotated[Literal["text", "json"], typer.Option(help="How to print.")] = "text",
+    format: TextOrJson = "text",
     output: Annotated[
         str | None, typer.Option("-o", "--output", metavar="OUT.json", help="Also write JSON.")
     ] = None,

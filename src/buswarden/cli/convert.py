@@ -33,8 +33,5 @@ def command(
     recording = open_recording(sources[0], **reading)
     count = convert(recording, output, format)
     if output != "-":
-        log.info(
-            "Wrote %s to %s.",
-            counted(count, "frame" if recording.kind == "capture" else "row"),
-            output,
-        )
+        noun = "frame" if recording.kind == "capture" else "row"
+        log.info("Wrote %s to %s.", counted(count, noun), output)

@@ -5,11 +5,11 @@ from typing import Annotated, Any, Literal, TextIO
 import typer
 
 from buswarden.cli.alerts import BOLD, as_csv, as_json, as_text, csv_header, give_up_output, styled
-from buswarden.cli.fleet import Jobs, Resume, Scheduler
-from buswarden.cli.options import Files, ModelPath, reads_data
+from buswarden.cli.options import Files, Jobs, ModelPath, Resume, Scheduler, reads_data
 from buswarden.common.errors import log
 from buswarden.common.files import check_output
 from buswarden.common.text import printable
+from buswarden.common.warnings import recorded_warnings
 from buswarden.inputs.opener import list_sources
 from buswarden.methods.registry import load
 from buswarden.scan.fleet import Scanned, Summary, scan_fleet
@@ -45,8 +45,6 @@ def command(
     outcomes = scan_fleet(loaded, sources, jobs=jobs, scheduler=scheduler, resume=resume, **reading)
     with closing(outcomes), ExitStack() as stack:
         if report:
-            from buswarden.common.warnings import recorded_warnings
-
             warnings = stack.enter_context(recorded_warnings())
         for source, outcome in zip(sources, outcomes, strict=True):
             if outcome.value is None:

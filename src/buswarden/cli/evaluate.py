@@ -1,14 +1,13 @@
 import json
 import os
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import typer
 
 from buswarden.capture.source import Source
 from buswarden.cli.console import print_tables
-from buswarden.cli.fleet import Jobs, Resume, Scheduler
-from buswarden.cli.options import reads_data
-from buswarden.common.errors import BuswardenError
+from buswarden.cli.options import Jobs, Resume, Scheduler, TextOrJson, reads_data
+from buswarden.common.errors import BuswardenError, log
 from buswarden.common.files import check_output
 from buswarden.common.warnings import recorded_warnings
 from buswarden.evaluation.api import evaluate
@@ -40,7 +39,7 @@ def command(
         list[str] | None, typer.Option(metavar="[BUS=]FILE", help="The signals for --inject.")
     ] = None,
     seed: Annotated[int, typer.Option(metavar="N", min=0, help="For --inject's places.")] = 0,
-    format: Annotated[Literal["text", "json"], typer.Option(help="How to print.")] = "text",
+    format: TextOrJson = "text",
     report: Annotated[
         str | None, typer.Option(metavar="OUT.html", help="Also write a report with curves.")
     ] = None,
@@ -77,6 +76,7 @@ def command(
             report, None if predictions else model, sources, reading=reading,
             model_name=predictions or paths[0], warnings=warnings, evaluation=result,
         )  # fmt: skip
+        log.info("Wrote %s.", report)
     raise typer.Exit(2 if result.failures else 0)
 
 

@@ -10,6 +10,7 @@ from buswarden.common.files import check_output
 from buswarden.common.text import printable
 from buswarden.inputs.conversion import save_labelled
 from buswarden.inputs.opener import open_recording
+from buswarden.signals.dbc import bus_and_path
 from buswarden.simulate.attacks import attack_names, message_of
 from buswarden.simulate.inject import inject
 
@@ -61,7 +62,7 @@ def command(
     """Lay a labelled attack over a log or table."""
     if output == "-":
         raise BuswardenError("Name a file with -o: the labels are written beside it.")
-    databases = [name.split("=")[-1] for name in dbc or ()]
+    databases = [path for _, path in map(bus_and_path, dbc or ())]
     inputs = [file, str(sidecar(file)), reading.get("labels", file), *databases]
     check_output(output, inputs)
     if (recording := open_recording(file, **reading)).kind == "capture":

@@ -1,11 +1,11 @@
 import json
 from collections.abc import Iterator
-from typing import Annotated, Any, Literal
+from typing import Any
 
 import typer
 
 from buswarden.cli.console import print_tables
-from buswarden.cli.options import Files, reads_data
+from buswarden.cli.options import Files, TextOrJson, reads_data
 from buswarden.common.errors import BuswardenError, log
 from buswarden.common.text import TextTable, counted, duration
 from buswarden.inputs.opener import list_sources, open_recording
@@ -14,12 +14,15 @@ from buswarden.inputs.summary import Summary, summarise
 MOST_ROWS = 300  # of a table on the terminal
 MOST_ATTACKS = 20
 USUAL_BIT_RATE = 500_000
+_MESSAGE_COLUMNS = [
+    "Bus", "ID", "Frames", "Per s", "Period ms", "Jitter ms", "Bytes", "Fields (bits)",
+]  # fmt: skip
 
 
 @reads_data
 def command(
     files: Files,
-    format: Annotated[Literal["text", "json"], typer.Option(help="How to print.")] = "text",
+    format: TextOrJson = "text",
     *,
     reading: dict[str, Any],
 ) -> None:
@@ -46,20 +49,10 @@ def _tables(summary: Summary) -> Iterator[TextTable]:
         columns = ["Signal", "Readings", "Missing", "Lowest", "Highest", "Unit or states"]
         yield _listing("Signals", columns, list(map(_signal, summary["signals"])), MOST_ROWS)
     else:
-        columns = [
-            "Bus",
-            "ID",
-            "Frames",
-            "Per s",
-            "Period ms",
-            "Jitter ms",
-            "Bytes",
-            "Fields (bits)",
-        ]
         messages = summary["messages"]
         if len(messages) > MOST_ROWS:
             messages = sorted(messages, key=lambda message: -message["frames"])
-        yield _listing("Messages", columns, list(map(_message, messages)), MOST_ROWS)
+        yield _listing("Messages", _MESSAGE_COLUMNS, list(map(_message, messages)), MOST_ROWS)
     if summary["labels"] and (attacks := summary["labels"]["attacks"]):
         columns = ["From s", "To s", "Kind", "Targets"]
         yield _listing("Labelled attacks", columns, list(map(_attack, attacks)), MOST_ATTACKS)
@@ -85,9 +78,8 @@ def _overview(summary: Summary) -> Iterator[tuple[str, str]]:
             yield "Clock", "; ".join([f"a row every {step}", *_faults(clock)])
     else:
         parts = [f"{summary['frames']:,}, of {counted(len(summary['messages']), 'message')}"]
-        parts += [f"{summary['unlisted_frames']:,} of yet others"] * bool(
-            summary["unlisted_frames"]
-        )
+        if summary["unlisted_frames"]:
+            parts.append(f"{summary['unlisted_frames']:,} of yet others")
         yield "Frames", "; ".join([*parts, counted(summary["error_frames"], "error frame")])
         for bus in summary["buses"]:
             yield f"Bus {bus['name']}", _load(bus)
@@ -100,9 +92,9 @@ def _overview(summary: Summary) -> Iterator[tuple[str, str]]:
 
 
 def _load(bus: Summary) -> str:
-    text = counted(bus["frames"], "frame") + (
-        f" ({bus['fd_frames']:,} FD)" * bool(bus["fd_frames"])
-    )
+    text = counted(bus["frames"], "frame")
+    if bus["fd_frames"]:
+        text += f" ({bus['fd_frames']:,} FD)"
     if rate := bus["bits_per_second"]:
         text += f"; {rate / 1000:,.1f} kbit/s"
         if not bus["fd_frames"]:  # a log does not say how fast its bus is

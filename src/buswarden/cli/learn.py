@@ -14,6 +14,7 @@ from buswarden.common.files import check_output
 from buswarden.common.text import counted, printable
 from buswarden.inputs.opener import list_sources
 from buswarden.methods.registry import DEFAULTS, METHODS, find_method, learn
+from buswarden.signals.dbc import bus_and_path
 
 
 def _learn(
@@ -42,7 +43,8 @@ def _learn(
     if not files and not live:
         raise BuswardenError("Name the files to learn from, or give --interface and --channel.")
     sources = [] if live else list_sources(files)
-    others = [update, reading.get("labels"), *(d.split("=")[-1] for d in settings.get("dbc", ()))]
+    databases = [path for _, path in map(bus_and_path, settings.get("dbc", ()))]
+    others = [update, reading.get("labels"), *databases]
     check_output(output, [name for name in (*sources, *others) if isinstance(name, str)])
     if live:
         feed = open_feed(files or [], live, reading)

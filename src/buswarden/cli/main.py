@@ -20,7 +20,7 @@ from buswarden.common.text import printable
 COMMANDS = {
     "demo": "Simulate a vehicle and a plant, attack them, and catch the attacks.",
     "inspect": "Describe captures or tables.",
-    "convert": "Write a capture in another format.",
+    "convert": "Write a capture or table in another format.",
     "learn": "Learn a model from clean logs or tables.",
     "show": "Print what a model has learned.",
     "detect": "Scan logs or tables for attacks.",

@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -11,6 +11,20 @@ Command = Callable[..., None]
 ModelPath = Annotated[str, typer.Argument(metavar="MODEL", help="A file written by 'learn'.")]
 Files = Annotated[
     list[str], typer.Argument(metavar="FILE...", help="Files, folders, or - for standard input.")
+]
+TextOrJson = Annotated[Literal["text", "json"], typer.Option(help="How to print.")]
+
+# For the commands that take many files
+Jobs = Annotated[
+    int | None,
+    typer.Option(metavar="N", min=1, help="Files at once. Default: all cores, for long work."),
+]
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
+]
+Resume = Annotated[
+    str | None,
+    typer.Option(metavar="JOURNAL", help="Note finished work here, and skip what is noted."),
 ]
 
 

@@ -1,10 +1,10 @@
-from typing import Annotated, Literal
+from typing import Annotated
 
 import msgspec
 import typer
 
 from buswarden.cli.console import print_tables
-from buswarden.cli.options import ModelPath
+from buswarden.cli.options import ModelPath, TextOrJson
 from buswarden.common.errors import BuswardenError, log
 from buswarden.common.text import TextTable
 from buswarden.deploy.ecus import read_ecus
@@ -17,7 +17,7 @@ def command(
     ecus: Annotated[
         str, typer.Argument(metavar="ECUS.toml", help="The ECUs, as in examples/ecus.toml.")
     ],
-    format: Annotated[Literal["text", "json"], typer.Option(help="How to print.")] = "text",
+    format: TextOrJson = "text",
 ) -> None:
     """Assign a model's branches to ECUs."""
     placement = place(load(model), read_ecus(ecus))

@@ -1,10 +1,8 @@
 import json
-from typing import Annotated, Any, Literal
-
-import typer
+from typing import Any
 
 from buswarden.cli.console import print_tables
-from buswarden.cli.options import ModelPath
+from buswarden.cli.options import ModelPath, TextOrJson
 from buswarden.common.text import TextTable
 from buswarden.deploy.size import COUNTS, size
 from buswarden.methods.registry import load
@@ -14,7 +12,7 @@ _HEADINGS = ("Part", "Parameters", "Deployed", "Multiply-accumulates", "Flash by
 
 def command(
     model: ModelPath,
-    format: Annotated[Literal["text", "json"], typer.Option(help="How to print.")] = "text",
+    format: TextOrJson = "text",
 ) -> None:
     """Count a model's parameters, operations and memory."""
     sizes = size(load(model))

@@ -1,11 +1,11 @@
 import json
 from collections.abc import Iterator
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import typer
 
 from buswarden.cli.export import Bitrate, DataBitrate
-from buswarden.cli.options import ModelPath, reads_data
+from buswarden.cli.options import ModelPath, TextOrJson, reads_data
 from buswarden.common.text import counted, printable
 from buswarden.deploy.verify import Machine, Verification, verify
 
@@ -19,7 +19,7 @@ def command(
     on: Annotated[
         Machine, typer.Option(help="This machine, QEMU's Cortex-M7, or the firmware in Renode.")
     ] = "host",
-    format: Annotated[Literal["text", "json"], typer.Option(help="How to print.")] = "text",
+    format: TextOrJson = "text",
     bitrate: Bitrate = None,
     data_bitrate: DataBitrate = None,
     *,

@@ -10,8 +10,8 @@ from rich.live import Live
 from rich.rule import Rule
 from rich.text import Text
 
+from buswarden.capture.bus_load import frame_bits
 from buswarden.capture.frames import Capture, key_name
-from buswarden.capture.load import frame_bits
 from buswarden.common.text import counted, printable
 from buswarden.kernels.events import ERROR
 from buswarden.methods.alert import Alert

@@ -8,8 +8,8 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from buswarden.capture.bus_load import frame_bits
 from buswarden.capture.frames import Capture
-from buswarden.capture.load import frame_bits
 from buswarden.common.errors import BuswardenError
 from buswarden.common.files import PathLike
 from buswarden.common.text import counted

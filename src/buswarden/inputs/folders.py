@@ -7,7 +7,7 @@ from buswarden.capture.formats.registry import BINARY_FORMATS
 from buswarden.capture.labels import SIDECAR_SUFFIX, is_label_file
 from buswarden.capture.source import Source, is_url, remote_system
 from buswarden.common.errors import BuswardenError, log
-from buswarden.common.text import counted
+from buswarden.common.text import counted, listed
 
 _PACKED = (".gz", ".xz", ".bz2")
 # A file that is named like data is never passed over, so that a damaged one gets its error.
@@ -36,11 +36,8 @@ def expand(name: str) -> list[str]:
         others = f", only {counted(len(passed), 'other file')}" if passed else ""
         raise BuswardenError(f"{name}: holds no captures or tables{others}.")
     if passed:
-        names = ", ".join(PurePath(file).name for file in sorted(passed)[:3])
-        more = ", ..." if len(passed) > 3 else ""
-        log.info(
-            "%s: passed over %s (%s%s).", name, counted(len(passed), "other file"), names, more
-        )
+        names = listed([PurePath(file).name for file in sorted(passed)], 3)
+        log.info("%s: passed over %s (%s).", name, counted(len(passed), "other file"), names)
     return sorted(kept)
 
 

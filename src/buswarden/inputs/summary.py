@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from buswarden.capture.bus_load import frame_bits
 from buswarden.capture.dates import to_datetime
 from buswarden.capture.frames import Capture, Message, key_name
-from buswarden.capture.load import frame_bits
 from buswarden.capture.quality import ClockQuality
 from buswarden.capture.recording import Recording
 from buswarden.kernels.events import ERROR, EXTENDED_KEY, FD, REMOTE

@@ -3,11 +3,12 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+
+from buswarden.capture.dates import to_datetime
 
 WIDTH, HEIGHT = 560, 180  # of a plot's data area
 MOST_DOTS = 60
@@ -80,13 +81,10 @@ def time_axis(low_s: float, high_s: float, pixels: float, origin_s: float | None
         step = _round_step(least * 0.75)
         return axis.ticked(step, lambda at: f"{_speller(step)(at)} s")
     step = next((s for s in _TIME_STEPS if s >= least), _round_step(least / _DAY) * _DAY)
-    if origin_s is not None and all(
-        0 <= origin_s + at < _CALENDAR_END_S for at in (0, low_s, high_s)
-    ):
+    if origin_s is not None and origin_s + low_s >= 0 and origin_s + high_s < _CALENDAR_END_S:
         spelling = "%Y-%m-%d" if step >= _DAY else "%d %b %H:%M"
-        origin = datetime(1970, 1, 1, tzinfo=UTC) + timedelta(seconds=origin_s)
         return axis.ticked(
-            step, lambda at: f"{origin + timedelta(seconds=round(at, 6)):{spelling}}", origin_s
+            step, lambda at: f"{to_datetime(round((origin_s + at) * 1e6)):{spelling}}", origin_s
         )
     unit, size = ("days", _DAY) if step >= _DAY else ("h", _HOUR) if step >= _HOUR else ("min", 60)
     return axis.ticked(step, lambda at: f"{at / size:,.0f} {unit}")

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from buswarden.evaluation.result import CoverageCell, Evaluation, Figures
 from buswarden.evaluation.tables import coverage_by_target, figure
@@ -39,24 +39,20 @@ def _curves(name: str, figures: Figures) -> list[Plot]:
         for before, (after, precision) in zip(recalls, figures.pr_curve, strict=False)
         for recall in (before, after)
     ]
-    plots = []
-    for area, across, up, points, chance in (
-        (
-            f"ROC AUC {figure(figures.roc_auc)}",
-            "false positive rate",
-            "recall",
-            figures.roc_curve,
-            (0, 1),
-        ),
-        (f"PR AUC {figure(figures.pr_auc)}", "recall", "precision", steps, (attacked_share,) * 2),
-    ):
+
+    def plot(area: str, across: str, up: str, points: Any, chance: tuple[float, float]) -> Plot:
         x, y = share_axis(CURVE_SIZE, across), share_axis(CURVE_SIZE, up)
         lines = [
             curve_line(area, "seen", x, y, points),
             curve_line("chance", "expected", x, y, list(enumerate(chance))),
         ]
-        plots.append(Plot(name, x, y, lines))
-    return plots
+        return Plot(name, x, y, lines)
+
+    roc_area, pr_area = f"ROC AUC {figure(figures.roc_auc)}", f"PR AUC {figure(figures.pr_auc)}"
+    return [
+        plot(roc_area, "false positive rate", "recall", figures.roc_curve, (0, 1)),
+        plot(pr_area, "recall", "precision", steps, (attacked_share, attacked_share)),
+    ]
 
 
 def coverage_maps(cells: Sequence[CoverageCell]) -> list[CoverageMap]:

@@ -87,11 +87,12 @@ class Databases:
 
 def load_dbcs(specs: Sequence[PathLike]) -> Databases:
     """Load DBCs that are each given as FILE, for any bus, or as BUS=FILE."""
-    entries = []
-    for spec in map(str, specs):
-        bus, _, path = ("", "", spec) if os.path.exists(spec) else spec.partition("=")
-        entries.append((bus or None, Database(path)) if path else (None, Database(spec)))
-    return Databases(tuple(entries))
+    return Databases(tuple((bus, Database(path)) for bus, path in map(bus_and_path, specs)))
+
+
+def bus_and_path(spec: PathLike) -> tuple[str | None, str]:
+    bus, _, path = str(spec).partition("=")
+    return (bus or None, path) if path and not os.path.exists(spec) else (None, str(spec))
 
 
 def _same_bus(given: str, actual: str) -> bool:

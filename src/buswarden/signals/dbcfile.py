@@ -1,6 +1,7 @@
 """Reading a DBC one entry at a time, so that a bad entry costs nothing else."""
 
 import re
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -12,6 +13,7 @@ from buswarden.common.text import counted
 from buswarden.kernels.events import EXTENDED_KEY
 from buswarden.signals.fields import Field, Selector
 
+ENCODING = "cp1252"  # the format's own. Only units go beyond ASCII
 MOST_BYTES = 64 << 20
 MOST_RANGES = 4096  # of one signal's multiplexers
 _NO_MESSAGE = 0xC0000000  # where editors park the signals that no message has
@@ -58,8 +60,7 @@ def read_dbc(path: str) -> dict[int, Definition]:
     if len(content) > MOST_BYTES:
         raise BuswardenError(f"{path}: is over {MOST_BYTES >> 20} MB, too large to be a DBC.")
     parser = _Parser()
-    # Bytes are taken one for one: entries are ASCII, and only units are ever shown.
-    for line, keyword, text in _entries(content.removeprefix(b"\xef\xbb\xbf").decode("latin-1")):
+    for line, keyword, text in _entries(content.removeprefix(BOM_UTF8).decode(ENCODING, "replace")):
         try:
             parser.take(line, keyword, text)
         except ValueError as error:
@@ -69,7 +70,7 @@ def read_dbc(path: str) -> dict[int, Definition]:
     if not definitions and not re.search(rb"(?m)^\s*B[SU]_\s*:", content):
         first = f" {faults[0]}." if faults else ""
         raise BuswardenError(
-            f"{path}: is not a DBC. Give --dbc a UTF-8 or Windows-1252 file in that format.{first}"
+            f"{path}: is not a DBC. Give --dbc a file in that format, and not as UTF-16.{first}"
         )
     for fault in faults[:_SHOWN_FAULTS]:
         log.warning("%s. It is left out.", fault)
@@ -159,7 +160,7 @@ class _Parser:
             lsb = last ^ 7
         found = Field(
             name, lsb, int(bits), order == "0", sign == "-",
-            scale=float(scale), offset=float(offset), unit=_unit(unit),
+            scale=float(scale), offset=float(offset), unit=unit.strip(),
         )  # fmt: skip
         ranges = [(int(value), int(value))] if value else []
         self._current[name] = _Signal(line, found, bool(marker), ranges)
@@ -182,9 +183,8 @@ class _Parser:
 
     def finish(self) -> dict[int, Definition]:
         for key, definition in self._definitions.items():
-            definition.is_j1939 = bool(key & EXTENDED_KEY) and (
-                self._is_j1939 or definition.is_j1939
-            )
+            said_j1939 = self._is_j1939 or definition.is_j1939
+            definition.is_j1939 = said_j1939 and bool(key & EXTENDED_KEY)
             for name, signal in self._signals[key].items():
                 try:
                     selectors = _selectors(signal, self._signals[key])
@@ -210,11 +210,3 @@ def _selectors(signal: _Signal, signals: dict[str, _Signal]) -> tuple[Selector, 
         selectors.append(Selector(place.lsb, place.bits, tuple(signal.ranges), place.big_endian))
         signal = parent
     return tuple(selectors)
-
-
-def _unit(text: str) -> str:
-    """Vector's tools write Windows-1252, and most others UTF-8."""
-    try:
-        return text.encode("latin-1").decode().strip()
-    except UnicodeDecodeError:
-        return text.strip()

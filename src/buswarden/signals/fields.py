@@ -42,6 +42,12 @@ class Field(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fiel
             raise ValueError("a scale or an offset is not a number")
 
     @property
+    def raw_limits(self) -> tuple[int, int]:
+        """The least and the most that its bits hold as an integer."""
+        half = 1 << (self.bits - 1)
+        return (-half, half - 1) if self.signed else (0, 2 * half - 1)
+
+    @property
     def needed(self) -> int:
         """The length in bytes of the shortest payload that holds it and its multiplexers."""
         parts: tuple[Field | Selector, ...] = (self, *self.selectors)

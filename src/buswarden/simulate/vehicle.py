@@ -11,7 +11,6 @@ from buswarden.kernels.events import BIT_RATE_SWITCH, EXTENDED, FD
 from buswarden.signals.fields import Field, bit_places
 from buswarden.signals.infer.payloads import write_column
 from buswarden.simulate.driving import PARKED_S, RATE_HZ, Drive, simulate_drive
-from buswarden.simulate.injection.readings import raw_limits
 from buswarden.simulate.network import CLASSIC_BUS, FD_BUS, Definition, Reading, definitions
 
 START_US = 1_767_258_000_000_000  # 2026-01-01 09:00 UTC
@@ -60,7 +59,7 @@ def vehicle_dbc(bus: str = CLASSIC_BUS, *, busy: bool = False) -> str:
 
 def _dbc_signal(field: Field) -> str:
     first = bit_places(field.lsb, field.bits, field.big_endian)[-1 if field.big_endian else 0]
-    low, high = (raw * field.scale + field.offset for raw in raw_limits(field))
+    low, high = (raw * field.scale + field.offset for raw in field.raw_limits)
     return (
         f" SG_ {field.name} : {first}|{field.bits}@{int(not field.big_endian)}"
         f"{'-' if field.signed else '+'} ({field.scale},{field.offset}) [{low:.10g}|{high:.10g}] "
@@ -119,7 +118,7 @@ def _schedule(
 def _to_raw(reading: Reading, values: NDArray[np.float64]) -> NDArray[np.int64]:
     field = reading.field
     raw: NDArray[np.float64] = np.rint((values - field.offset) / field.scale)
-    return raw.clip(*raw_limits(field)).astype(np.int64)
+    return raw.clip(*field.raw_limits).astype(np.int64)
 
 
 def _checksum(kind: str, covered: NDArray[np.uint8]) -> NDArray[np.uint8]:

@@ -52,13 +52,7 @@ class Parser:
         self._payload = payload, payload.view(np.uint64)
         self._states = np.zeros(1, scanner.STATE)
         self.state = self._states[0]
-        for setting in (
-            "time_exponent",
-            "shortcut",
-            "deltas",
-            "extended_digits",
-            "largest_standard",
-        ):
+        for setting in scanner.SETTINGS:
             self.state[setting] = getattr(layout, setting)
         for flag, bit in layout.flag_bits:
             self.state["flag_bits"][flag.bit_length() - 1] = bit

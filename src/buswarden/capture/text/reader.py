@@ -73,9 +73,8 @@ class TextRecording(Recording[Capture]):
             while count := fill(file, memoryview(block)[held : len(block) - 2 * MARGIN], live):
                 held += count
                 # A carriage return at the very end may be half of a line end.
-                end = (
-                    block.rfind(b"\n", MARGIN, held) + 1 or block.rfind(b"\r", MARGIN, held - 1) + 1
-                )
+                end = block.rfind(b"\n", MARGIN, held) + 1
+                end = end or block.rfind(b"\r", MARGIN, held - 1) + 1
                 if end:
                     yield block, end, True
                 rest = block[max(end, MARGIN) : held]

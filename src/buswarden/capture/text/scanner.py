@@ -38,14 +38,11 @@ MOST_NAMES = 250
 UNLABELLED, NORMAL_LABEL, ATTACK_LABEL, FIRST_LABEL = range(4)
 SOCKET_EXTENDED, SOCKET_REMOTE, SOCKET_ERROR = 1 << 31, 1 << 30, 1 << 29
 
+# Copied from the layout
+SETTINGS = ("time_exponent", "shortcut", "deltas", "extended_digits", "largest_standard")
 STATE = np.dtype(
     [
-        # Settings
-        ("time_exponent", "i8"),
-        ("shortcut", "i8"),
-        ("deltas", "i8"),
-        ("extended_digits", "i8"),
-        ("largest_standard", "i8"),
+        *((setting, "i8") for setting in SETTINGS),
         ("flag_bits", "i8", 8),  # for each bit of a frame's flags, the bits of {flags} that set it
         # Running totals
         ("lines", "i8"),

@@ -7,7 +7,6 @@ from buswarden.capture.frames import FD_LENGTHS, Capture
 from buswarden.kernels.events import EXTENDED, FD
 from buswarden.methods.cnn.body import CODES_PER_DEVIATION, Body
 from buswarden.signals.infer.payloads import write_column
-from buswarden.simulate.injection.readings import raw_limits
 
 MOST_FRAMES = 256
 
@@ -27,7 +26,7 @@ def as_frames(body: Body, window: NDArray[np.int8]) -> Capture:
             values = standard.mean + own * (standard.deviation / CODES_PER_DEVIATION)
             raw = np.rint((values - field.offset) / (field.scale or 1))
             if not field.is_float and field.bits < 53:
-                whole = raw.clip(*raw_limits(field)).astype(np.int64)
+                whole = raw.clip(*field.raw_limits).astype(np.int64)
                 write_column(frames.data, field.lsb, field.bits, whole, field.big_endian)
         parts.append(frames)
     capture = Capture.concatenate(parts)

@@ -74,9 +74,8 @@ class BusSettings:
                 SAMPLE_POINT_PERCENT,
             )  # fmt: skip
         elif self.data_bitrate:
-            given["fd_bitrate" if self.interface == "nixnet" else "data_bitrate"] = (
-                self.data_bitrate
-            )
+            key = "fd_bitrate" if self.interface == "nixnet" else "data_bitrate"
+            given[key] = self.data_bitrate
         given |= {key: can.util.cast_from_string(text) for key, text in self.options.items()}
         quiet = LISTEN_ONLY.get(self.interface, {})
         return given | quiet | {"interface": self.interface, "ignore_config": True}

@@ -68,14 +68,10 @@ def assign_columns(header: Header, options: ReadOptions, name: str) -> Columns |
     def first(pattern: str) -> int | None:
         return next(iter(named(pattern)), None)
 
-    if (
-        named("start") and named("end.*") and not is_time_name(header.names[0])
-    ):  # a list of attacks, or of verdicts on windows
-        return (
-            Columns(times=named("start")[:1], signals=named(f"end|{VERDICT}"))
-            if named(VERDICT)
-            else None
-        )
+    if named("start") and named("end.*") and not is_time_name(header.names[0]):
+        if not named(VERDICT):  # a list of attacks, and not of verdicts on windows
+            return None
+        return Columns(times=named("start")[:1], signals=named(f"end|{VERDICT}"))
     dates = [at for at in range(len(names)) if _mostly(is_date, header, at)]
     columns = Columns(times=_time_columns(header, dates, options, name), label=first(_LABEL))
     if columns.times and named("id") and named(_DECODED):

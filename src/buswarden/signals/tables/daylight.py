@@ -118,7 +118,7 @@ class LocalTime:
 def _last_forward(steps: NDArray[np.int64], places: NDArray[np.intp]) -> NDArray[np.int64]:
     """The latest step forward up to each place; where there is none, the very first step."""
     forward = np.append(0, np.flatnonzero(steps > 0))
-    return steps[forward[forward.searchsorted(places, "right") - 1]]
+    return steps.take(forward.take(forward.searchsorted(places, "right") - 1))
 
 
 def _spelled(time_us: int) -> datetime:

@@ -14,7 +14,7 @@ from buswarden.common.errors import BuswardenError
 from buswarden.signals.decoding import decode
 from buswarden.signals.fields import Field, MessageFields
 from buswarden.signals.infer.payloads import write_column
-from buswarden.simulate.injection.readings import Readings, Values, raw_limits
+from buswarden.simulate.injection.readings import Readings, Values
 
 WIDEST_BITS = 48  # of an integer field: it has to be exact as a float
 FEWEST_ANALOGUE_VALUES = 8
@@ -93,7 +93,7 @@ def read_fields(
             time_us = clock_us[rows]
         if guess_sign:
             field, values = _with_sign(field, values)
-        limits = _float_limits(values) if field.is_float else raw_limits(field)
+        limits = _float_limits(values) if field.is_float else field.raw_limits
         decimals = None if field.is_float else 0
         found.append(Carried(field, Readings(rows, time_us, values, limits, decimals)))
     return found

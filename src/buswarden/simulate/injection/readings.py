@@ -8,8 +8,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from buswarden.signals.fields import Field
-
 Values = NDArray[np.float64]
 OFFSET_SHARE, DRIFT_SHARE = 0.25, 0.5  # of the signal's span
 PLAIN_SHARE = 0.1  # a smaller error than this is hardly an attack
@@ -107,8 +105,3 @@ def donor(total: int, first: int, count: int, random: np.random.Generator) -> in
     if total >= first + 2 * count:
         return int(random.integers(first + count, total - count + 1))
     return None
-
-
-def raw_limits(field: Field) -> tuple[int, int]:
-    half = 1 << (field.bits - 1)
-    return (-half, half - 1) if field.signed else (0, 2 * half - 1)

@@ -69,10 +69,8 @@ class TableInjector(Injector[Edit]):
         series = self.table[name or ""]
         if series.name not in self._known:
             finite = np.flatnonzero(np.isfinite(series.values))
-            rows, values = (
-                finite if series.rows is None else series.rows[finite],
-                series.values[finite],
-            )
+            rows = finite if series.rows is None else series.rows[finite]
+            values = series.values[finite]
             decimals = next((d for d in range(7) if np.array_equal(values.round(d), values)), None)
             self._known[series.name] = Readings(
                 rows, self.clock_us[rows], values, decimals=decimals
