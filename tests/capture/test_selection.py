@@ -52,6 +52,7 @@ def test_attacks_are_cut_to_what_is_kept(tmp_path):
         ({"exclude": "5:1"}, "in order"),
         ({"exclude": "0xZZ"}, "not a CAN ID"),
         ({"time_unit": "days"}, "choose from s, ms, us, ns"),
+        ({"timezone": "CEST"}, "no time zone 'CEST'"),
         ({"speed": 1}, "no option 'speed'"),
     ],
 )
@@ -69,3 +70,8 @@ def test_excluding_a_signal_that_a_table_lacks_gets_a_warning(caplog):
     table = Signals.from_matrix(np.arange(5), ["level"], np.ones((5, 1)))
     open_recording(table, exclude="flow").read()
     assert "has no signal 'flow'" in caplog.text
+
+
+def test_asking_for_a_bus_of_a_table_gets_a_warning(caplog):
+    table = Signals.from_matrix(np.arange(5), ["level"], np.ones((5, 1)))
+    assert (len(read(table, bus="can0")), "has no buses" in caplog.text) == (5, True)

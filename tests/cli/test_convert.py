@@ -53,6 +53,15 @@ def test_a_table_goes_to_parquet_but_not_to_a_log(cli, tmp_path):
     assert "is a table" in cli("convert", tmp_path / "in.csv", tmp_path / "out.log").err
 
 
+@pytest.mark.parametrize("name", ["out.csv.gz", "out.parquet.xz"])
+def test_a_table_is_packed_as_its_name_says_or_printed(cli, tmp_path, name):
+    text = "timestamp,level\n2024-01-01 00:00:00,1.5\n2024-01-01 00:01:00,2.0\n"
+    (tmp_path / "in.csv").write_text(text)
+    assert cli("convert", tmp_path / "in.csv", tmp_path / name).status == 0
+    assert (tmp_path / name).read_bytes().startswith((b"\x1f\x8b", b"\xfd7zXZ"))
+    assert cli("convert", tmp_path / name, "-").out == text
+
+
 @pytest.mark.parametrize(("name", "fault"), [("in.log", "also an input"), ("out.xyz", "we write")])
 def test_a_bad_output_is_refused_and_nothing_is_lost(cli, log, tmp_path, name, fault):
     ran = cli("convert", log, tmp_path / name)

@@ -90,3 +90,12 @@ def test_a_pandas_index_of_dates_is_the_time():
 def test_any_other_object_is_refused(source):
     with pytest.raises(BuswardenError, match="Cannot read a"):
         buswarden.read(source)
+
+
+def test_a_wildcard_that_no_shell_expanded_stands_for_its_files(tmp_path):
+    for name in ("clean-2.log", "clean-1.log", "attacked.log"):
+        (tmp_path / name).write_text(candump())
+    found = list_sources(tmp_path / "clean-*.log")
+    assert found == [str(tmp_path / f"clean-{number}.log") for number in (1, 2)]
+    with pytest.raises(BuswardenError, match=r"other-\*.log: No such file"):
+        buswarden.read(tmp_path / "other-*.log")

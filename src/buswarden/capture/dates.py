@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from itertools import pairwise
+from zoneinfo import ZoneInfo
 
 import numpy as np
 from numpy.typing import NDArray
@@ -63,13 +64,8 @@ def local_offset_us(local_us: int, timezone: str | None) -> int:
     """How far a zone's clocks are ahead of UTC at this local time."""
     if timezone is None:
         return 0
-    from zoneinfo import ZoneInfo
-
-    try:
-        zone = ZoneInfo(timezone)
-    except (KeyError, ValueError, OSError):
-        raise BuswardenError(f"--timezone {timezone}: unknown. Name it like Europe/Oslo.") from None
-    return (to_datetime(local_us).replace(tzinfo=zone).utcoffset() or timedelta()) // _MICROSECOND
+    offset = to_datetime(local_us).replace(tzinfo=ZoneInfo(timezone)).utcoffset()
+    return (offset or timedelta()) // _MICROSECOND
 
 
 def parse_date(text: str, order: str = "ymd", timezone: str | None = None) -> int | None:

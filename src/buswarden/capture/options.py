@@ -3,13 +3,16 @@
 import os
 import re
 from dataclasses import dataclass, fields
+from functools import cache
 from typing import Any, NamedTuple, Self
+from zoneinfo import available_timezones
 
 from buswarden.capture.dates import ORDERS
 from buswarden.capture.frames import parse_id
 from buswarden.common.errors import BuswardenError
 
 _CHOICES = {"time_unit": ("s", "ms", "us", "ns"), "date_order": ORDERS}
+_time_zones = cache(available_timezones)
 _SECONDS = r"\s*([+-]?(?:\d+\.?\d*|\.\d+))?\s*"
 
 
@@ -48,6 +51,10 @@ class ReadOptions:
                 if values[name] not in _CHOICES[name]:
                     flag, choices = name.replace("_", "-"), ", ".join(_CHOICES[name])
                     raise BuswardenError(f"--{flag} {value}: choose from {choices}.")
+            elif name == "timezone" and value not in _time_zones():
+                raise BuswardenError(
+                    f"There is no time zone {value!r}. Give --timezone a name such as Europe/Oslo."
+                )
         if not values.get("start", float("-inf")) <= values.get("end", float("inf")):
             raise BuswardenError("--from must be a number of seconds that is not after --to.")
         return cls(**values)

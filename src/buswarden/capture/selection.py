@@ -69,6 +69,8 @@ class Selection:
             if not present & self._wanted_buses:
                 raise BuswardenError(fault)
             log.warning("%s", fault)
+        elif missing:
+            log.warning("%s: is a table, which has no buses. --bus is ignored.", self._name)
         if not kept_rows:
             raise BuswardenError(
                 f"{self._name}: --from, --to and --exclude leave nothing. They count seconds from "

@@ -1,14 +1,12 @@
 """Writing captures, in bounded memory and so that a failure loses nothing."""
 
 import importlib
-import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
 
 from buswarden.capture.frames import Capture
 from buswarden.common.errors import BuswardenError
-from buswarden.common.files import PathLike, atomic_path
+from buswarden.common.files import PACKERS, PathLike, content_suffix, created
 
 # Modules in `formats` that have `write(chunks, file)`
 WRITERS = ("candump", "asc", "blf", "csv", "parquet")
@@ -17,20 +15,13 @@ SUFFIXES = {
     ".log": "candump", ".candump": "candump", ".txt": "candump", ".asc": "asc", ".blf": "blf",
     ".csv": "csv", ".parquet": "parquet", ".pq": "parquet",
 }  # fmt: skip
-_PACKERS = {
-    ".gz": ("gzip", "compresslevel"),
-    ".bz2": ("bz2", "compresslevel"),
-    ".xz": ("lzma", "preset"),
-}
-_PACKING_LEVEL = 3
 _ROWS_AT_ONCE = 1 << 14  # their text stays in the processor's cache
 
 
 def format_of(path: PathLike, format: str | None = None) -> str:
     """The format to write: the one given, or else the one that the name ends in."""
-    name = Path(str(path).lower())
-    suffix = name.with_suffix("").suffix if name.suffix in _PACKERS else name.suffix
-    chosen = format.lower() if format else "candump" if str(path) == "-" else SUFFIXES.get(suffix)
+    named = "candump" if str(path) == "-" else SUFFIXES.get(content_suffix(path))
+    chosen = format.lower() if format else named
     if format and chosen not in WRITERS:
         raise BuswardenError(f"--format {format}: choose from {', '.join(WRITERS)}.")
     if chosen not in WRITERS:
@@ -38,7 +29,7 @@ def format_of(path: PathLike, format: str | None = None) -> str:
             f"{path}: we write {', '.join(WRITERS)}. "
             "End the name in .log, .asc, .blf, .csv or .parquet."
         )
-    if chosen == "blf" and (name.suffix in _PACKERS or str(path) == "-"):
+    if chosen == "blf" and (Path(path).suffix.lower() in PACKERS or str(path) == "-"):
         raise BuswardenError(f"{path}: BLF goes only to a plain file. End the name in .blf.")
     return chosen
 
@@ -60,17 +51,6 @@ def write_capture(
             for first in range(0, len(chunk), _ROWS_AT_ONCE):
                 yield chunk.take(slice(first, first + _ROWS_AT_ONCE))
 
-    if str(path) == "-":
-        module.write(pieces(), sys.stdout.buffer)
-        sys.stdout.buffer.flush()
-    else:
-        with atomic_path(path, inputs) as scratch, _create(scratch) as file:
-            module.write(pieces(), file)
+    with created(path, inputs) as file:
+        module.write(pieces(), file)
     return count
-
-
-def _create(path: Path) -> Any:
-    if path.suffix.lower() not in _PACKERS:
-        return path.open("wb")
-    packer, level = _PACKERS[path.suffix.lower()]
-    return importlib.import_module(packer).open(path, "wb", **{level: _PACKING_LEVEL})

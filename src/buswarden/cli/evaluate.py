@@ -22,7 +22,7 @@ def command(
     paths: Annotated[
         list[str],
         typer.Argument(
-            metavar="MODEL FILE...", help="A model, then files, folders, or - for standard input."
+            metavar="MODEL FILE", help="A model, then files, folders, or - for standard input."
         ),
     ],
     clean: Annotated[

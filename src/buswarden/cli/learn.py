@@ -21,7 +21,7 @@ def _learn(
     output: Annotated[str, typer.Option("-o", "--output", metavar="MODEL", help="Where to write.")],
     files: Annotated[
         list[str] | None,
-        typer.Argument(metavar="FILE...", help="Files, folders, or - for standard input."),
+        typer.Argument(metavar="FILE", help="Files, folders, or - for standard input."),
     ] = None,
     method: Annotated[
         str | None,

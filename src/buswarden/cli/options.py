@@ -10,7 +10,7 @@ import typer
 Command = Callable[..., None]
 ModelPath = Annotated[str, typer.Argument(metavar="MODEL", help="A file written by 'learn'.")]
 Files = Annotated[
-    list[str], typer.Argument(metavar="FILE...", help="Files, folders, or - for standard input.")
+    list[str], typer.Argument(metavar="FILE", help="Files, folders, or - for standard input.")
 ]
 TextOrJson = Annotated[Literal["text", "json"], typer.Option(help="How to print.")]
 

@@ -1,13 +1,29 @@
 """Writing outputs so that a failure loses nothing."""
 
+import importlib
 import os
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 from buswarden.common.errors import BuswardenError
 
 PathLike = str | os.PathLike[str]
+# Each suffix's module, and its keyword for how hard to pack
+PACKERS = {
+    ".gz": ("gzip", "compresslevel"),
+    ".bz2": ("bz2", "compresslevel"),
+    ".xz": ("lzma", "preset"),
+}
+_PACKING_LEVEL = 3
+
+
+def content_suffix(path: PathLike) -> str:
+    """In lower case, and without that of any packing: .log for drive.LOG.gz."""
+    name = Path(os.fspath(path).lower())
+    return name.with_suffix("").suffix if name.suffix in PACKERS else name.suffix
 
 
 def check_output(path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
@@ -37,3 +53,20 @@ def atomic_path(path: PathLike, inputs: Iterable[PathLike] = ()) -> Iterator[Pat
         scratch.replace(target)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+@contextmanager
+def created(path: PathLike, inputs: Iterable[PathLike] = ()) -> Iterator[BinaryIO]:
+    """Open an atomic output that is packed as its name says, or standard output for "-"."""
+    if str(path) == "-":
+        yield sys.stdout.buffer
+        sys.stdout.buffer.flush()
+        return
+    with atomic_path(path, inputs) as scratch:
+        if packing := PACKERS.get(Path(path).suffix.lower()):
+            module, level = packing
+            file = importlib.import_module(module).open(scratch, "wb", **{level: _PACKING_LEVEL})
+        else:
+            file = scratch.open("wb")
+        with file:
+            yield file

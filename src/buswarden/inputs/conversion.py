@@ -11,7 +11,7 @@ from buswarden.capture.frames import Capture
 from buswarden.capture.labels import Interval, sidecar, write_intervals
 from buswarden.capture.recording import Loaded, Recording
 from buswarden.capture.writer import KEEP_LABELS, format_of, write_capture
-from buswarden.common.errors import BuswardenError, log
+from buswarden.common.errors import log
 from buswarden.common.files import PathLike, check_output
 from buswarden.signals.tables.writing import write_table
 
@@ -21,17 +21,12 @@ NUMBERED_BUSES = ("asc", "blf")  # formats that keep a channel's number, and not
 def convert(recording: Recording[Any], output: PathLike, format: str | None = None) -> int:
     """Write what the recording's options select. Returns the number of frames or rows."""
     recording.refuse_excluded_signals()
-    format = format_of(output, format)
     stored = recording.source.file if recording.source else recording.name
     inputs = [stored, recording.options.labels or stored]
     if recording.kind == "capture":
-        count, labelled = _convert_capture(recording, output, format, inputs)
-    elif format in KEEP_LABELS and str(output).lower().endswith(f".{format}"):
-        count, labelled = write_table(recording, output, inputs), False
+        count, labelled = _convert_capture(recording, output, format_of(output, format), inputs)
     else:
-        raise BuswardenError(
-            f"{recording.name}: is a table. End the output's name in .csv or .parquet."
-        )
+        count, labelled = write_table(recording, output, inputs, format=format), False
     if not labelled and (path := sidecar(output)).exists():
         log.warning("%s: is from before, and will be taken for the new file's labels.", path)
     return count

@@ -1,26 +1,30 @@
 """Expanding folders and archives into the recordings that they hold."""
 
+import glob
 import os
+import re
 from pathlib import PurePath
 
 from buswarden.capture.formats.registry import BINARY_FORMATS
 from buswarden.capture.labels import SIDECAR_SUFFIX, is_label_file
 from buswarden.capture.source import Source, is_url, remote_system
 from buswarden.common.errors import BuswardenError, log
+from buswarden.common.files import PACKERS, content_suffix
 from buswarden.common.text import counted, listed
 
-_PACKED = (".gz", ".xz", ".bz2")
 # A file that is named like data is never passed over, so that a damaged one gets its error.
 _DATA = (".log", ".asc", ".blf", ".trc", ".mf4", ".mdf", ".crtd", ".parquet", ".xlsx")
 _TABULAR = (".csv", ".tsv")
 _NOT_DATA = (
-    SIDECAR_SUFFIX, ".json", ".jsonl", ".md", ".dbc", ".model", ".html", ".pdf", ".png", ".toml",
-    ".py", ".c", ".h",
+    ".json", ".jsonl", ".md", ".dbc", ".model", ".html", ".pdf", ".png", ".toml", ".py", ".c", ".h",
 )  # fmt: skip
 
 
 def expand(name: str) -> list[str]:
-    """The recordings that a name stands for: itself, unless it is a folder or an archive."""
+    """The recordings that a name stands for: itself, unless it is a pattern, folder or archive."""
+    # Windows' shells, and the library's callers, pass wildcards on as they are.
+    if re.search("[*?]", name) and not os.path.exists(name) and (matches := glob.glob(name)):
+        return [found for match in sorted(matches) for found in expand(match)]
     files = _files_in(name)
     if files is None:
         return [name]
@@ -50,7 +54,7 @@ def _files_in(name: str) -> list[str] | None:
             return [
                 name.rstrip("/") + found[len(path.rstrip("/")) :] for found in system.find(path)
             ]
-    if name == "-" or name.lower().endswith(_DATA + _TABULAR + _PACKED):
+    if name == "-" or name.lower().endswith((*_DATA, *_TABULAR, *PACKERS)):
         return None
     members = _members(name)
     return members if len(members) > 1 or (members and not Source(name).exists()) else None
@@ -75,19 +79,14 @@ def _members(name: str) -> list[str]:
 
 
 def is_named_like_data(name: str) -> bool:
-    return _unpacked_name(name).endswith(_DATA)
-
-
-def _unpacked_name(name: str) -> str:
-    base = PurePath(name).name.lower()
-    return base.rpartition(".")[0] if base.endswith(_PACKED) else base
+    return content_suffix(name) in _DATA
 
 
 def _is_recording(name: str) -> bool:
-    base = _unpacked_name(name)
-    if base.startswith((".", "~$")) or base.endswith(_NOT_DATA):
+    base, suffix = PurePath(name).name.lower(), content_suffix(name)
+    if base.startswith((".", "~$")) or base.endswith(SIDECAR_SUFFIX) or suffix in _NOT_DATA:
         return False
-    if base.endswith(_DATA):
+    if suffix in _DATA:
         return True
     source = Source(name)
     if source.is_stream:
@@ -97,7 +96,7 @@ def _is_recording(name: str) -> bool:
             return False
     except BuswardenError:  # opening it will say why
         return True
-    return base.endswith(_TABULAR) or _has_rows(source.head)
+    return suffix in _TABULAR or _has_rows(source.head)
 
 
 def _has_rows(head: bytes) -> bool:

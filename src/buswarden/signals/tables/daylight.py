@@ -28,12 +28,6 @@ class LocalTime:
         self._last_step_us = 0
         self._repeating = _NEVER  # the hour that the latest step back led into
         self._changes: dict[int, int] = {}  # by local hour: +1 if repeated, -1 if skipped
-        try:
-            pl.Series([0], dtype=pl.Datetime).dt.replace_time_zone(timezone)
-        except pl.exceptions.PolarsError:
-            raise BuswardenError(
-                f"There is no time zone {timezone!r}. Give --timezone a name such as Europe/Oslo."
-            ) from None
 
     def convert(self, local_us: NDArray[np.int64]) -> NDArray[np.int64]:
         steps = np.diff(local_us, prepend=local_us[0] if self._last_us is None else self._last_us)

@@ -1,14 +1,15 @@
 """Writing signals as a table that reads back the same: CSV or Parquet."""
 
+import io
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from buswarden.capture.recording import Recording
+from buswarden.capture.writer import SUFFIXES
 from buswarden.common.errors import BuswardenError
-from buswarden.common.files import PathLike, atomic_path
+from buswarden.common.files import PathLike, content_suffix, created
 from buswarden.common.text import csv_text
 from buswarden.signals.series import Series, Signals
 
@@ -23,28 +24,35 @@ def write_table(
     path: PathLike,
     inputs: Iterable[PathLike] = (),
     labels: bool = True,
+    format: str | None = None,
 ) -> int:
-    """Write Parquet if the path ends in .parquet, or else CSV. Returns the number of rows."""
+    """Write CSV or Parquet, as `format` or else the name says. Returns the number of rows."""
     import polars as pl
 
-    suffix = Path(path).suffix.lower()
-    if suffix not in (".csv", ".parquet"):
-        raise BuswardenError(f"{path}: a table is written as .csv or .parquet. Choose one of them.")
+    named = "csv" if str(path) == "-" else SUFFIXES.get(content_suffix(path))
+    if (format := (format or named or "").lower()) not in ("csv", "parquet"):
+        raise BuswardenError(
+            f"{recording.name}: is a table. End the output's name in .csv or .parquet."
+        )
     # Later rows may bring further signals, so the header needs them all.
     signals = recording.read()
     height = max(CHUNK_VALUES // max(len(signals.series), 1), 1)
-    text = str if suffix == ".parquet" else csv_text
+    text = str if format == "parquet" else csv_text
     frames = (
         _frame(recording, signals.take(slice(first, first + height)), labels, text)
         for first in range(0, max(len(signals), 1), height)
     )
-    with atomic_path(path, inputs) as scratch, scratch.open("wb") as file:
-        if suffix == ".parquet":
-            pl.concat(frames).write_parquet(file)
+    # Given a packed file, the library would write past the packer.
+    with created(path, inputs) as file:
+        if format == "parquet":
+            pl.concat(frames).write_parquet(content := io.BytesIO())
+            file.write(content.getbuffer())
         else:
             spelling = "%Y-%m-%d %H:%M:%S%.f" + ("Z" if recording.options.timezone else "")
             for index, frame in enumerate(frames):
-                frame.write_csv(file, include_header=not index, datetime_format=spelling)
+                file.write(
+                    frame.write_csv(include_header=not index, datetime_format=spelling).encode()
+                )
     return len(signals)
 
 
