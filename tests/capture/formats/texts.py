@@ -158,6 +158,9 @@ TEXTS = {
         '"4","0.020000","","","CAN","32","STD: 0x000002b0   (Remote Transmission Request)"\n'
         '"5","0.030000","","","CANFD","88","STD: 0x000002b0   "\n',
         [*TWO, "(0.020000) 2B0#R", "(0.030000) 2B0##0"]),
+    "wireshark: with other columns": (
+        "Info;Bus;Protocol;Time;No.\nSTD: 0x000001a0   01 02;a;CAN;1,5;1\n"
+        "XTD: 0x18fef100   aa bb cc;a;CAN;1,51;2\n", TWO),
     "tshark": (
         "frame.time_epoch\tcan.id\tcan.flags.xtd\tcan.flags.rtr\tdata.data\n"
         "1700000000.000000000\t416\t0\t0\t0102\n1700000000.010000000\t419361024\t1\t0\taabbcc\n"

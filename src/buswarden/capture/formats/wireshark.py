@@ -12,19 +12,25 @@ EXPORT = (
 )
 PCAP_MARKS = (b"\n\r\r\n", b"\xd4\xc3\xb2\xa1", b"\x4d\x3c\xb2\xa1")
 
-_START = "{number},{time},{cell},{cell},"
-_TYPE = "<STD|XTD{extended}|RTR{remote}|ERR{error}>"
-_LINES = (
-    f"{_START}CAN<|FD{{fd}}>,{{number}},{_TYPE}: {{id}}< (Remote{{remote}}{{rest}}|{{spaced}}>",
-    f"{_START}<CAN{{rest}}{{bad}}|{{rest}}{{ignore}}>",
-    "No.,{rest}{ignore}",
-)
+_MARKS = {"no.", "protocol", "info"}  # among its columns
+_FIELDS = {
+    "time": "{time}",
+    "protocol": "CAN<|FD{fd}>",
+    "info": "<STD|XTD{extended}|RTR{remote}|ERR{error}>: {id}< (Remote{remote}{cell}|{spaced}>",
+}
 
 
 def layouts(head: Head) -> Iterator[Layout]:
-    if not (header := head.find(r'^"?No\."?([,;\t])"?Time\b.*\bProtocol\b.*\bInfo\b')):
+    if not (header := head.find(r"^(?=.*\bProtocol\b).*\bInfo\b.*")):
         return
-    layout = Layout("wireshark", _LINES, header[1])
+    separator = max(",;\t", key=header[0].count)
+    names = [name.strip('" ').lower() for name in header[0].rstrip(separator).split(separator)]
+    if not _MARKS.issubset(names):
+        return
+    frame = ",".join(_FIELDS.get(name, "{cell}") for name in names) + "<|,{rest}>"
+    # A line of another protocol is no frame, and nor is the header.
+    other = "{cell}," * names.index("protocol") + "<CAN{rest}{bad}|{rest}{ignore}>"
+    layout = Layout("wireshark", (frame, other), separator)
     if not len(head.trial(layout).frames):
         raise BuswardenError(f"{head.name}: is Wireshark's list, with no CAN payloads. {EXPORT}")
     yield layout
