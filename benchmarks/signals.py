@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import cantools
+import fastexcel
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -56,6 +57,15 @@ def table_cases(folder: Path, rows: int) -> Iterator[Case]:
         lambda: buswarden.read(long),
         "pandas",
         long_by_pandas,
+    )
+    table.head(rows // 10).write_excel(book := folder / "wide.xlsx")
+    yield Case(
+        "read a workbook of 51 signals",
+        rows // 10,
+        "rows",
+        lambda: buswarden.read(book),
+        "fastexcel alone",
+        lambda: fastexcel.read_excel(book).load_sheet(0).to_polars(),
     )
 
 

@@ -13,6 +13,7 @@ from buswarden.capture.dates import (
     SPREADSHEET_DAYS,
     UNITS_US,
     date_order,
+    date_us,
     fitting_orders,
     is_calendar,
     parse_date,
@@ -32,6 +33,7 @@ from buswarden.signals.tables.values import Numbers, groups, stripped
 NO_TIME = np.iinfo(np.int64).min
 _LAST_SERIAL_DAY = 73_050  # a spreadsheet's number for 2100
 _MOST_SPELLINGS = 12
+_YEAR_1000_US = date_us(1000, 1, 1)
 
 
 class Clock:
@@ -119,7 +121,7 @@ class Clock:
             if format and (format, "," in text) not in tried:
                 tried.add((format, "," in text))
                 texts = cells if len(left) == len(cells) else cells.gather(left)
-                time_us[left] = _microseconds(_parse_dates(texts, text, format, has_ties))
+                time_us[left] = _parse_dates(texts, text, format, has_ties)
                 left = left[time_us[left] == NO_TIME]
             if not len(left) or len(tried) == _MOST_SPELLINGS:
                 break
@@ -151,7 +153,7 @@ def _examples(cells: pl.Series, time_us: NDArray[np.int64]) -> Iterator[str]:
     yield from cells.filter(time_us == NO_TIME).drop_nulls().unique(maintain_order=True).head(5000)
 
 
-def _parse_dates(texts: pl.Series, example: str, format: str, has_ties: bool) -> pl.Series:
+def _parse_dates(texts: pl.Series, example: str, format: str, has_ties: bool) -> NDArray[np.int64]:
     if re.search(r":\d\d:\d\d[,:]\d", example):
         texts = texts.str.replace(r"(:\d\d:\d\d)[,:]", "${1}.")
     if re.search("%[HI]", format) and "%M" not in format:  # the library wants minutes too
@@ -167,7 +169,9 @@ def _parse_dates(texts: pl.Series, example: str, format: str, has_ties: bool) ->
     if stamps.has_nulls():
         missed = stamps.is_null().arg_true()
         stamps = stamps.scatter(missed, parse(stripped(texts.gather(missed)), format))
-    return stamps.dt.epoch("us").set(stamps.dt.year() < 1000, None)
+    time_us = _microseconds(stamps.dt.epoch("us"))
+    time_us[time_us < _YEAR_1000_US] = NO_TIME  # a year of two digits, where the example has four
+    return time_us
 
 
 def _microseconds(integers: pl.Series) -> NDArray[np.int64]:

@@ -42,7 +42,7 @@ class LocalTime:
         entered = np.where(steps[back] > -HOUR_US, local_us[back] // HOUR_US, _NEVER)
         entered = np.append(self._repeating, entered)
         self._last_us, self._repeating = int(local_us[-1]), int(entered[-1])
-        self._last_step_us = int(_last_forward(known, np.array([len(steps)]))[0])
+        self._last_step_us = max(int(known[-1 - (known[::-1] > 0).argmax()]), 0)
         if not (self._timezone or self._changes):
             return local_us
 

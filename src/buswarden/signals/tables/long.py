@@ -14,7 +14,7 @@ from buswarden.signals.tables.columns import is_value_name
 from buswarden.signals.tables.header import MOST_COLUMNS, too_many_columns
 from buswarden.signals.tables.reader import Table
 from buswarden.signals.tables.sheets import Block
-from buswarden.signals.tables.values import EMPTY, Gauge, groups, hold_over_empty, stripped
+from buswarden.signals.tables.values import EMPTY, Gauge, groups, hold_over_empty
 
 CHUNK_VALUES = 1 << 22
 _RUNTIME_NOTE = "$RT_"  # WinCC logs its own starts and stops as tags
@@ -40,14 +40,14 @@ class LongTable(Table):
 
     def tags_of(self, block: Block) -> pl.Series:
         assert self.columns.tag is not None
-        return stripped(block.cells[self.columns.tag]).fill_null("")
+        return block.cells[self.columns.tag].cast(pl.String).fill_null("")
 
     def series_of(self, block: Block) -> tuple[Series, ...]:
         column, tags = self.columns.signals[0], self.tags_of(block)
-        cells = block.cells[column]
+        cells = block.cells[column].rechunk()  # which makes gathering from it quick
         values, numbers = np.empty((2, len(cells)))
-        for tag, rows in groups(tags):
-            if tag not in self._tags:
+        for text, rows in groups(tags):
+            if (tag := text.strip()) not in self._tags:
                 self._add_tag(tag, block, int(rows[0]))
             numbers[rows] = number = self._tags[tag]
             values[rows] = self._gauges[number].read(cells.gather(rows))
