@@ -14,8 +14,9 @@ from buswarden.kernels.cusum import LOWER, SILENT, UPPER
 from buswarden.kernels.events import CLOSED, OPENED, RELATED
 from buswarden.methods.alert import Alert
 from buswarden.methods.cusum.body import Body
-from buswarden.methods.cusum.engine import CHECKS, KINDS, build_tables, new_state, observe
+from buswarden.methods.cusum.engine import CHECKS, KINDS, build_tables, new_state
 from buswarden.methods.cusum.forecasts import Feeder
+from buswarden.methods.cusum.probes import pressures_of
 from buswarden.methods.detector import Detector, Scores
 from buswarden.methods.program import Posted, Program, SampleRunner
 from buswarden.methods.sampling.sampler import Sampler
@@ -60,7 +61,7 @@ class CusumDetector(Detector):
             alerts += self._word(self._runner.feed(samples))
             if self.scores is not None:
                 tables = self._runner.program.tables
-                score = observe(tables, self._scoring, samples, "pressure")[:, 0]
+                score = pressures_of(tables, self._scoring, samples)
                 self.scores.append(Scores(time_us, time_us, score, (score > 1).astype(np.uint8)))
         return alerts
 

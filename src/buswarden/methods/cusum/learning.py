@@ -25,8 +25,9 @@ from buswarden.kernels.decode import LARGEST_SAMPLE
 from buswarden.kernels.events import MISSING
 from buswarden.methods.cusum import limits
 from buswarden.methods.cusum.body import LONGEST_HOLD, Body, Limit, Predictor
-from buswarden.methods.cusum.engine import build_tables, new_state, observe
+from buswarden.methods.cusum.engine import build_tables, new_state
 from buswarden.methods.cusum.history import History, Spread
+from buswarden.methods.cusum.probes import inputs_of, residuals_of
 from buswarden.methods.cusum.regression import Regression, sum_products
 from buswarden.methods.modelfile import Tensor
 from buswarden.methods.sampling.choice import choose_signals
@@ -194,7 +195,7 @@ def accept_own_data(body: Body, samples: NDArray[np.int32]) -> tuple[Body, list[
 
 def widen(body: Body, samples: NDArray[np.int32]) -> Body:
     """Take in more clean data: widen the ranges, and raise the limits until it raises no alarm."""
-    levels = observe(build_tables(body), new_state(body), samples, "inputs")
+    levels = inputs_of(build_tables(body), new_state(body), samples)
     lows, highs = levels.min(axis=0).tolist(), levels.max(axis=0).tolist()
     predictors = [
         replace(p, bounds=(min(p.bounds[0], lows[p.signal]), max(p.bounds[1], highs[p.signal])))
@@ -217,9 +218,7 @@ def _has_reading(samples: NDArray[np.int32]) -> NDArray[np.bool_]:
 
 
 def _residuals(body: Body, samples: NDArray[np.int32]) -> NDArray[np.int32]:
-    residuals = observe(
-        build_tables(replace(body, start_up=0)), new_state(body), samples, "residuals"
-    )
+    residuals = residuals_of(build_tables(replace(body, start_up=0)), new_state(body), samples)
     in_rows = _has_reading(samples)
     return residuals if in_rows.all() else residuals[in_rows]
 

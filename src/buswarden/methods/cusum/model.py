@@ -16,10 +16,11 @@ from buswarden.methods.alert import Alert
 from buswarden.methods.cusum import learning
 from buswarden.methods.cusum.body import Body, Predictor, to_samples
 from buswarden.methods.cusum.detector import CusumDetector
-from buswarden.methods.cusum.engine import CHECKS, KINDS, build_tables, new_state, observe
+from buswarden.methods.cusum.engine import CHECKS, KINDS, build_tables, new_state
 from buswarden.methods.cusum.forecasts import Feeder
 from buswarden.methods.cusum.history import Spread, gather, measure
 from buswarden.methods.cusum.learning import CusumOptions
+from buswarden.methods.cusum.probes import predictions_of
 from buswarden.methods.model import Model, Part, Trace
 from buswarden.methods.program import Input, Program, byte_count
 from buswarden.methods.sampling.sampler import Sampler, listed, sample_all, spell_period
@@ -138,7 +139,7 @@ class CusumModel(Model[Body]):
         time_us, values, _ = sample_all(body.sampling, excerpt, fill=False)
         own = [at for at, each in enumerate(body.predictors) if each.signal == column]
         samples = Feeder(body)(values)
-        levels = observe(self._program.tables, new_state(body), samples, "expected")[:, own]
+        levels = predictions_of(self._program.tables, new_state(body), samples)[:, own]
         expected = body.scales[column].reading(levels)
         expected[0] = np.nan  # no row came before it
         # Show the predictor that raised the alert: the one furthest off, for its slack.

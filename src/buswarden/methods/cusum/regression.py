@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 from buswarden.kernels.cusum import LARGEST_FACTOR, LARGEST_LEVEL, ONE
 from buswarden.kernels.events import MISSING
 from buswarden.methods.cusum.body import Body, Predictor, Source
-from buswarden.methods.cusum.engine import build_tables, new_state, observe
+from buswarden.methods.cusum.engine import build_tables, new_state
 from buswarden.methods.cusum.history import Spread
+from buswarden.methods.cusum.probes import inputs_of
 from buswarden.methods.modelfile import Tensor
 
 Doubles = NDArray[np.float64]
@@ -31,7 +32,7 @@ def sum_products(body: Body, samples: NDArray[np.int32], folds: Sequence[slice])
     for total, fold in zip(products, folds, strict=True):
         for first in range(fold.start, fold.stop, BLOCK_ROWS):
             rows = slice(first, min(first + BLOCK_ROWS, fold.stop))
-            inputs = observe(tables, state, samples[rows], "inputs")[usable[rows]]
+            inputs = inputs_of(tables, state, samples[rows])[usable[rows]]
             block = np.ones((len(inputs), body.inputs + 1))
             np.divide(inputs, ONE, out=block[:, :-1])
             total += block.T @ block
