@@ -81,7 +81,6 @@ def constant_type(module: ModuleType, name: str) -> str | None:
     return None
 
 
-@cache
 def field_comments(kind: type) -> dict[str, str]:
     """The comment beside each field of a record or a NamedTuple."""
     tree, comments = _parse(sys.modules[kind.__module__])

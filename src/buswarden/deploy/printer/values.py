@@ -20,6 +20,8 @@ _RESERVED = re.compile(
     rf"|void|volatile|asm|linux|unix|NULL|{INSTANCE}|\w+_t|(U?INT\w*|SIZE)_M(IN|AX)"
 )
 
+_type_hints = cache(typing.get_type_hints)
+
 Item = str | type[Record]  # what an array holds: a C integer type, or records
 
 
@@ -144,8 +146,7 @@ def dtype_of(item: Item) -> np.dtype[Any]:
     return np.dtype(item.removesuffix("_t")) if isinstance(item, str) else item.dtype
 
 
-@cache
 def members(kind: Any) -> dict[str, Any]:
     """The annotations of a record, a NamedTuple or a function."""
-    hints = typing.get_type_hints(kind, include_extras=True)
+    hints = _type_hints(kind, include_extras=True)
     return {name: hint for name, hint in hints.items() if name != "dtype"}
