@@ -28,7 +28,7 @@ def cases(folder: Path, scale: int) -> Iterator[Case]:
     for target in ("c", "stm32h723"):
         library = partial(buswarden.export, path, target, folder / target)
         line = command("export", path, "--target", target, "-o", folder / target)
-        yield Case(f"export {target}, library", 1, "models", library, "load", load)
+        yield Case(f"export {target}, library", 1, "models", library)
         yield Case(f"export {target}, command", 1, "models", line, *show)
 
     frames = write_capture([simulate_vehicle(60 * scale or 5, seed=1, busy=True)], log)

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 import buswarden
+from benchmarks.accuracy_lipar import four_attacks
 from benchmarks.timing import Case, both_ways, command
 from buswarden.capture.recording import Loaded
 from buswarden.capture.writer import write_capture
@@ -19,13 +20,13 @@ from buswarden.methods.network.integer import Quantised
 from buswarden.simulate.vehicle import simulate_vehicle
 
 FRAMES, BATCH, TRAINING_BATCH = WINDOW_SHAPE[0], 256, 64
-KINDS = ["dos", "fuzzing", "flooding", "fabrication"]  # five classes, as in the paper
+CLASSES = 5
 ECUS = Path(__file__).parents[1] / "examples/ecus.toml"
 PIXELS = np.random.default_rng(0).integers(256, size=(BATCH, *WINDOW_SHAPE), dtype=np.uint8)
 
 
 def in_torch(batch: int, repeats: int, training: bool = False) -> Any:
-    network = ParNet(VARIANTS["stparnet"], len(KINDS) + 1).train(training)
+    network = ParNet(VARIANTS["stparnet"], CLASSES).train(training)
     inputs = torch.from_numpy(normalised(PIXELS[:batch]))
 
     @torch.inference_mode(not training)
@@ -47,12 +48,15 @@ def cases(folder: Path, scale: int) -> Iterator[Case]:
 
 
 def learning_cases(path: Path, scale: int) -> Iterator[Case]:
-    """One epoch, with the reading, injecting and validating around it."""
-    log, windows = path.with_name("clean.log"), 16_000 if scale else 4000
-    write_capture(simulate_vehicle(120 * scale or 30, busy=True), log)
-    library = partial(buswarden.learn, log, "lipar", attack=KINDS, epochs=1, epoch_windows=windows)
-    options = [f"--attack={kind}" for kind in KINDS] + ["--epochs=1", f"--epoch-windows={windows}"]
-    line = command("learn", log, "--method", "lipar", *options, "-o", path)
+    """One epoch on Car-Hacking's four attacks, with the reading and validating around it."""
+    attacked = four_attacks(simulate_vehicle(60 * scale or 30, busy=True))[0]
+    logs = [path.with_name(f"{each.name}.csv") for each in attacked]
+    for recording, log in zip(attacked, logs, strict=True):
+        write_capture(recording.data, log)
+    windows = 16_000 if scale else 4000
+    library = partial(buswarden.learn, logs, "lipar", epochs=1, epoch_windows=windows)
+    options = "--method", "lipar", "--epochs", 1, "--epoch-windows", windows
+    line = command("learn", *logs, *options, "-o", path)
     peer = "torch, on ready batches", in_torch(TRAINING_BATCH, 20, True), 20 * TRAINING_BATCH
     yield from both_ways("learn lipar", windows, "windows", library, line, *peer)
 
@@ -82,18 +86,18 @@ def scanning_cases(path: Path, scale: int) -> Iterator[Case]:
 
 def chip_cases(path: Path, scale: int) -> Iterator[Case]:
     """`export` and `verify` wait for the integer runner."""
-    show, load = ("show", command("show", path)), partial(buswarden.load, path)
+    show = "show", command("show", path)
     yield Case("size, command", 1, "models", command("size", path), *show)
     yield Case("place, command", 1, "models", command("place", path, ECUS), *show)
     for target in ("c", "onnx", "tflite"):
         library = partial(buswarden.export, path, target, path.with_name(target))
         line = command("export", path, "--target", target, "-o", path.with_name(target))
-        yield Case(f"export {target}, library", 1, "models", library, "load", load)
+        yield Case(f"export {target}, library", 1, "models", library)
         yield Case(f"export {target}, command", 1, "models", line, *show)
 
     from tflite_micro.python.tflite_micro import runtime  # which exists for x86-64 Linux alone
 
-    body = load().body
+    body = buswarden.load(path).body
     windows = np.random.default_rng(0).integers(-128, 128, (300 * scale or 100, 27, 9), np.int8)
     runner = partial(Quantised(body.network, body.samples).runner(), windows)
     micro = runtime.Interpreter.from_file(str(path.with_name("tflite")))
