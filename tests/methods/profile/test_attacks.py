@@ -153,3 +153,13 @@ def test_where_no_bit_is_ever_new_one_constant_bit_is_enough(clean):
     assert model.detect(capture) == []
     capture.data[during(capture, 10, 15, 0x500), 4] ^= 0x10
     assert [(a.id, a.check) for a in model.detect(capture)] == [("0x500", "constant")]
+
+
+@pytest.mark.parametrize(("by", "reported"), [(1, False), (6, True)])
+def test_a_stir_excuses_a_jump_unless_it_is_absurd(model, by, reported):
+    capture = drive()
+    rows = np.flatnonzero(during(capture, 20, 40, 0x1A0))
+    capture.data[rows, 5] += by
+    assert [a.id for a in model.detect(capture, end=21)] == ["0x1A0"]
+    capture.data[during(capture, 19.9, 40, 0x420), 0] += 9
+    assert ("0x1A0" in [a.id for a in model.detect(capture, end=21)]) == reported

@@ -60,3 +60,11 @@ def test_a_real_key_off_never_learned_costs_one_alert(data):
     model = buswarden.learn(logs[:-2], start=4, end=20)
     for log in logs[-2:]:
         assert [alert.check for alert in model.detect(log)] == ["state-change"]
+
+
+def test_each_of_a_trucks_unlearned_key_cycles_costs_one_short_alert(data):
+    """The key is turned off four times, and one sensor says "invalid" six seconds later."""
+    model = buswarden.learn(data / "drives/isuzu/exp1.log.xz", start=320, end=870)
+    alerts = model.detect(data / "drives/isuzu/exp2.log.xz")
+    assert [alert.check for alert in alerts] == 4 * ["state-change"]
+    assert all(alert.end - alert.start < 10 for alert in alerts)

@@ -30,7 +30,10 @@ TEAR: Final[U32] = 1024  # what one torn step adds to `tears`
 SUSPECT_TICKS: Final[U32] = 80
 MOVING_TICKS: Final[U32] = 20
 
-ABSURD: Final[I32] = 1  # marks a leap to a value that is far out, and no code for "invalid"
+# In place of the expected value, this marks a leap or a jump that no real event explains.
+ABSURD: Final[I32] = 1
+ABSURD_JUMPS: Final[U32] = 8  # times the limit
+ABSURD_SURPRISE: Final[U32] = 24  # over a joint jump's limit
 
 # A field's status
 UNSEEN: Final[U32] = 0
@@ -64,7 +67,8 @@ def own_step(rule: FieldRule, before: I32, after: I32) -> I32:
         while (power + (power >> 1)) < abs(step):
             power = power * 2
         rest = step - power if step > 0 else step + power
-        if u32(abs(rest)) <= rule.usual_step and step != LARGEST_STEP and step != -LARGEST_STEP:
+        ordinary = max(max(u32(rule.usual_step), u32(rule.stir_step) >> 1), u32(power) >> 8)
+        if u32(abs(rest)) <= ordinary and abs(step) != LARGEST_STEP:
             return rest
     return step
 
@@ -144,6 +148,32 @@ def _is_railed(rule: FieldRule, value: I32) -> bool:
 
 
 @kernel
+def _left_edge(rule: FieldRule, landed: I32, size: U32) -> bool:
+    return distance(landed, i32(rule.low)) == size or distance(landed, i32(rule.high)) == size
+
+
+@kernel
+def _judge_jump(
+    rule: FieldRule, bus: BusState, number: U32, landed: I32, size: U32, lone: U32
+) -> bool:
+    """Note a jump, and say whether it lay within the range.
+
+    Real signals do jump to and from the ends of theirs, when they turn off and on.
+    """
+    if _is_railed(rule, landed):
+        if lone > rule.rail_limit:
+            note(bus, JUMP, number, i32(size), 0)
+        return False
+    if _left_edge(rule, landed, size):
+        return False
+    within = landed != rule.low and landed != rule.high
+    if lone > rule.jump_limit:
+        absurd = within and lone > u32(ABSURD_JUMPS * rule.jump_limit)
+        note(bus, JUMP, number, i32(size), ABSURD if absurd else i32(0))
+    return within
+
+
+@kernel
 def _move(rule: FieldRule, field: FieldState, value: I32, gapless: bool) -> U32:
     """Take a changed value, see whether it has leapt, and return the size of its step."""
     before = i32(field.value)
@@ -157,7 +187,8 @@ def _move(rule: FieldRule, field: FieldState, value: I32, gapless: bool) -> U32:
         return size
     # A field that never wrapped may creep through zero for the first time, but not bound.
     seam = rule.wraps == 0 and distance(before, value) > (u32(0xFFFFFFFF) >> u32(33 - rule.bits))
-    if seam and size > u32(2 * rule.usual_step) and rule.usual_step != 0:
+    pace = max(u32(rule.usual_step), u32(field.last_step))
+    if seam and size > u32(2 * pace) and rule.usual_step != 0:
         size = min(distance(before, value), u32(LARGEST_STEP))
     all_ones = u32(u32(~value) << u32(32 - rule.bits)) == 0
     railed = all_ones or (value == 0 and rule.usual_step != 0 and (beyond >> 2) > rule.reach)
@@ -181,6 +212,7 @@ def check_fields(
     joint = u32(0)
     boldest = NONE
     most = u32(0)
+    inner = u32(0)  # the part of `joint` that is from jumps within the fields' ranges
     for number in range(first, u32(first + message_rule.field_count)):
         entry = rules.entries[number]
         if entry.condition_count != 0 or length < entry.needed:
@@ -201,6 +233,7 @@ def check_fields(
                 stir(bus, state.stirs, index)
             if size <= rule.edge_step and is_edge(rule, i32(field.value), value):
                 size = u32(0)
+        landed = i32(field.value)
         field.value = value
         if field.status == LEAPT:
             bus.odd = 1
@@ -212,17 +245,17 @@ def check_fields(
         lone = follow_step(rule, field, size)
         if last > rule.usual_step:
             if field.tears > rule.tears_limit:
-                note(bus, TORN, number, i32(last), i32(rule.usual_step))
-            if lone > (rule.rail_limit if _is_railed(rule, value) else rule.jump_limit):
-                note(bus, JUMP, number, i32(last), i32(rule.usual_step))
+                note(bus, TORN, number, i32(last), 0)
             score = surprise(lone, u32(rule.joint_step))
             joint = u32(joint + score)
+            if lone != 0 and _judge_jump(rule, bus, number, landed, last, lone):
+                inner = u32(inner + score)
             if score > most:
                 most = score
                 boldest = number
     if joint > most and joint > message_rule.joint_limit:
-        usual = i32(rules.fields[boldest].usual_step)
-        note(bus, JOINT_JUMP, boldest, i32(state.fields[boldest].earlier_step), usual)
+        mark = ABSURD if inner > u32(message_rule.joint_limit + ABSURD_SURPRISE) else i32(0)
+        note(bus, JOINT_JUMP, boldest, i32(state.fields[boldest].earlier_step), mark)
 
 
 @kernel

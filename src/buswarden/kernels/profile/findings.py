@@ -24,6 +24,7 @@ from buswarden.kernels.profile.records import (
     PENDING,
     RATE,
     RELATION,
+    SLEW,
     STATE_CHANGE,
     BusState,
     Case,
@@ -110,7 +111,7 @@ def accuse(rules: Rules, state: State, index: U32, now_us: U32) -> None:
             if check != COUNTER:
                 join_storm(state.cases, bus, message, u32(bus.odd), now_us)
             return
-    elif check != RELATION and message.case == 0:
+    elif check > SLEW and check != RELATION and message.case == 0:
         stir(bus, state.stirs, index)
 
     if message.case != 0:

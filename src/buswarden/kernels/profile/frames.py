@@ -40,16 +40,11 @@ def _word(data: Table[U8], index: U32) -> U32:
 
 
 @kernel
-def word_count(length: U32) -> U32:
-    return u32(length + 3) >> 2 if length <= 8 else length >> 2
-
-
-@kernel
 def scan_words(words: Table[WordRule], rule: MessageRule, data: Table[U8]) -> U32:
     """Count the constant bits that differ (high half), and hash the quiet ones (low half)."""
     novel_bits = u32(0)
     mixed = u32(0)
-    for index in range(word_count(u32(rule.length))):
+    for index in range(u32(rule.word_count)):
         word = _word(data, index)
         masks = words[rule.first_word + index]
         mixed = u32((mixed ^ (word & u32(masks.quiet_mask))) * 0x2C1B3C6D)

@@ -12,34 +12,35 @@ LONG_AGO_US: Final[U32] = 0x40000000  # older times are forgotten, before 32 bit
 NONE: Final[U32] = 0xFFFF  # in place of an index
 FRACTION_BITS: Final[I32] = 4  # of trends, and of what relations compute
 
-# Checks. Of one message's findings the highest is reported. Up to JOINT_JUMP they are soft: one
-# other message that stirs excuses them. Up to LEAP they are firm: it takes two.
+# Checks. Of one message's findings the highest is reported. Up to JOINT_JUMP they are soft, and
+# dropped if other messages stir too. Up to LEAP they are firm: a stir only puts them off.
 FROZEN: Final[U32] = 1
-SLEW: Final[U32] = 2
-TORN: Final[U32] = 3
-JUMP: Final[U32] = 4
-JOINT_JUMP: Final[U32] = 5
-CONSTANT: Final[U32] = 6
-RELATION: Final[U32] = 7
-LEAP: Final[U32] = 8
-COUNTER: Final[U32] = 9
-CHECKSUM: Final[U32] = 10
-LENGTH: Final[U32] = 11
-RATE: Final[U32] = 12
-SILENCE: Final[U32] = 13
-UNKNOWN_ID: Final[U32] = 14
-UNKNOWN_FLOOD: Final[U32] = 15
-MANY_IDS: Final[U32] = 16
-LOAD: Final[U32] = 17
-DIAGNOSTICS: Final[U32] = 18
-DIAGNOSTICS_DRIVING: Final[U32] = 19
-ADDRESS_CLAIM: Final[U32] = 20
-STATE_CHANGE: Final[U32] = 21
+RUNAWAY: Final[U32] = 2
+SLEW: Final[U32] = 3
+TORN: Final[U32] = 4
+JUMP: Final[U32] = 5
+JOINT_JUMP: Final[U32] = 6
+CONSTANT: Final[U32] = 7
+RELATION: Final[U32] = 8
+LEAP: Final[U32] = 9
+COUNTER: Final[U32] = 10
+CHECKSUM: Final[U32] = 11
+LENGTH: Final[U32] = 12
+RATE: Final[U32] = 13
+SILENCE: Final[U32] = 14
+UNKNOWN_ID: Final[U32] = 15
+UNKNOWN_FLOOD: Final[U32] = 16
+MANY_IDS: Final[U32] = 17
+LOAD: Final[U32] = 18
+DIAGNOSTICS: Final[U32] = 19
+DIAGNOSTICS_DRIVING: Final[U32] = 20
+ADDRESS_CLAIM: Final[U32] = 21
+STATE_CHANGE: Final[U32] = 22
 # Notices
-STALL: Final[U32] = 22
-LOST_FRAMES: Final[U32] = 23
-UNKNOWN_AT_WAKE: Final[U32] = 24
-UNSETTLED: Final[U32] = 25
+STALL: Final[U32] = 23
+LOST_FRAMES: Final[U32] = 24
+UNKNOWN_AT_WAKE: Final[U32] = 25
+UNSETTLED: Final[U32] = 26
 
 # Kinds of attack
 ANOMALY: Final[U32] = 0
@@ -113,6 +114,7 @@ class MessageRule(Record):
     checksum_limit: U8
     constant_mask: U8  # of the counter's bits, which pick the checksum's constant
     length: U8
+    word_count: U8
     traits: U8
     guard_bit: U8
     guard_value: U8
@@ -172,6 +174,22 @@ class RelationRule(Record):
     weight: U8  # 2 if it may raise an alert alone, else 1
 
 
+class CompanyRule(Record):
+    """A field, and the two that are busiest when it is."""
+
+    first_weight: I32  # these bring them to its scale, with 16 fraction bits
+    second_weight: I32
+    lead_limit: I32
+    lag_limit: I32
+    lowest: I32  # it may rest at or beyond these, as a saturated signal does
+    highest: I32
+    target: U16
+    first: U16
+    second: U16
+    jolt_step: U16  # more than this in a tick is a jump, which other checks judge
+    rest_shift: U8  # it rests while its bits from this one up do
+
+
 class Rules(NamedTuple):
     bus: Table[BusRule]
     slots: Table[U16]  # a hash table of message indices
@@ -183,6 +201,7 @@ class Rules(NamedTuple):
     conditions: Table[Condition]
     fields: Table[FieldRule]
     relations: Table[RelationRule]
+    companies: Table[CompanyRule]
     services: Table[U8]  # a bit for each diagnostic service learned
     sources: Table[U8]  # a bit for each J1939 address learned
 
@@ -248,6 +267,7 @@ class MessageState(Record):
     accepted_bits: U16
     seen: U8
     stopped: U8
+    slept: U8  # it has stopped before, in a change of state
     case: U8  # the index of its own case plus one
     group: U8  # likewise, of the case that it shares with others
     named: U8
@@ -283,6 +303,15 @@ class RelationState(Record):
     strained: U8
     broken: U8
     warm: U8
+
+
+class CompanyState(Record):
+    value: I32  # the field's, at the last tick
+    allowance: I32  # the trend that its companions account for, fading
+    first_anchor: U16  # their values when it came to rest
+    second_anchor: U16
+    still: U8  # ticks
+    held: U8
 
 
 class Stranger(Record):
@@ -323,6 +352,7 @@ class State(NamedTuple):
     messages: Buffer[MessageState]
     fields: Buffer[FieldState]
     relations: Buffer[RelationState]
+    companies: Buffer[CompanyState]
     strangers: Buffer[Stranger]
     cases: Buffer[Case]
     outbox: Outbox

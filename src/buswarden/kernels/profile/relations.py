@@ -8,6 +8,7 @@ from buswarden.kernels.profile.records import (
     FRACTION_BITS,
     RATE,
     RELATION,
+    BusState,
     FieldRule,
     FieldState,
     RelationRule,
@@ -19,11 +20,11 @@ from buswarden.kernels.profile.records import (
 
 FACTOR_BITS: Final[I64] = 16
 ENOUGH_WEIGHT: Final[U32] = 2
-AGREEING_SIXTEENTHS: Final[U32] = 15  # of a liar's relations are at least strained
+AGREEING_SIXTEENTHS: Final[U32] = 12  # of a liar's relations are at least strained
 
 
 @kernel
-def _scaled(value: I64) -> I32:
+def scaled(value: I64) -> I32:
     return i32(max(min(value >> FACTOR_BITS, i64(LARGEST_TREND)), -i64(LARGEST_TREND)))
 
 
@@ -31,7 +32,7 @@ def _scaled(value: I64) -> I32:
 def residual(rule: RelationRule, relation: RelationState, target: I32, one: I32, two: I32) -> I32:
     """By how much the target exceeds its prediction, beyond the slack that grows with that."""
     total = (i64(one) * i64(rule.first_factor)) + (i64(two) * i64(rule.second_factor))
-    predicted = _scaled(total)
+    predicted = scaled(total)
     seen = target - i32(rule.offset)
     lag = i32(rule.lag)
     if lag != 0:
@@ -59,7 +60,7 @@ def forgive(rule: RelationRule, relation: RelationState, error: I32) -> None:
 
 @kernel
 def level(value: I32, low: I32) -> I32:
-    return _scaled((i64(value) - i64(low)) * (i64(1) << (FACTOR_BITS + i64(FRACTION_BITS))))
+    return scaled((i64(value) - i64(low)) * (i64(1) << (FACTOR_BITS + i64(FRACTION_BITS))))
 
 
 @kernel
@@ -118,16 +119,29 @@ def _suspicion(rules: Rules, state: State, number: U32, error: I32) -> U32:
 
 
 @kernel
+def exceeds(bus: BusState, size: I32, limit: I32) -> bool:
+    """In driving wilder than any learned, how fields move together is known half as well."""
+    return (size >> (1 if bus.wild > 0 else 0)) > limit
+
+
+@kernel
+def is_followed(rules: Rules, state: State, number: U32) -> bool:
+    """Whether a field is awake, and comes from one sender."""
+    message = state.messages[rules.fields[number].message]
+    if message.case != 0 and state.cases[message.case - 1].check == RATE:
+        if state.cases[message.case - 1].hits > 2:
+            return False
+    return state.fields[number].status >= LIVE and message.stopped == 0
+
+
+@kernel
 def _is_live(rules: Rules, state: State, rule: RelationRule, number: U32) -> bool:
     message = state.messages[rules.fields[number].message]
     if rule.of_levels != 0:  # it may have outgrown the bits we know of, or one of them is a flag
         field = rules.fields[number]
         if message.novel_bits != 0 or outside(field, i32(state.fields[number].value)) > field.reach:
             return False
-    if message.case != 0 and state.cases[message.case - 1].check == RATE:  # two senders
-        if state.cases[message.case - 1].hits > 2:
-            return False
-    return state.fields[number].status >= LIVE and message.stopped == 0
+    return is_followed(rules, state, number)
 
 
 @kernel
@@ -152,7 +166,7 @@ def _blame(rules: Rules, state: State, rule: RelationRule, error: I32) -> None:
     best = u32(0)
     for role in range(3):
         inverse = i32(rule.first_inverse) if role == 1 else i32(rule.second_inverse)
-        own = error if role == 0 else -_scaled(i64(error) * i64(inverse))
+        own = error if role == 0 else -scaled(i64(error) * i64(inverse))
         score = _suspicion(rules, state, _member(rule, role), own)
         if score > best:
             best = score
@@ -192,8 +206,7 @@ def tick_relation(rules: Rules, state: State, index: U32) -> None:
             near = near and _is_live(rules, state, rule, _member(rule, role))
         if not near:
             forgive(rule, relation, error)
-    # In driving wilder than any learned, relations are known less well.
-    over = near and (abs(error) >> (1 if state.bus[0].wild > 0 else 0)) > rule.limit
+    over = near and exceeds(state.bus[0], abs(error), i32(rule.limit))
     relation.held = min(u32(relation.held + 1), u32(255)) if over else u32(0)
     _vote(state, rule, relation, near, over)
     if relation.held > rule.hold:

@@ -110,10 +110,13 @@ def _miss(rules: Rules, state: State, index: U32, silent_us: U32, now_us: U32) -
                 return
             state.cases[slot].onset_us = onset_us
             state.cases[slot].expected = i32(rule.period_us)
+        if state.cases[slot].check == SILENCE:
+            state.cases[slot].odd += message.slept
         join_group(state.cases, message, slot, now_us)
     case = state.cases[slot]
     if case.check == STATE_CHANGE:
         message.stopped = ADOPTED
+        message.slept = 1
         case.expected = i32(rule.period_us)
     else:
         case.last_us = heard_us

@@ -5,6 +5,7 @@ from typing import Final
 from buswarden.kernels.events import NO_KEY, NOTICE, RELATED
 from buswarden.kernels.lang import U32, i32, kernel, rare_kernel, u32
 from buswarden.kernels.profile.cases import tell, tell_values
+from buswarden.kernels.profile.companies import tick_company
 from buswarden.kernels.profile.fields import tick_field
 from buswarden.kernels.profile.findings import ADOPTED, HOT_STRIKES, accuse
 from buswarden.kernels.profile.mood import calm_down
@@ -35,8 +36,9 @@ MOST_NAMES: Final[U32] = 8
 MESSAGES: Final[U32] = 0
 FIELDS: Final[U32] = 1
 RELATIONS: Final[U32] = 2
-CASES: Final[U32] = 3
-STRANGERS: Final[U32] = 4
+COMPANIES: Final[U32] = 3
+CASES: Final[U32] = 4
+STRANGERS: Final[U32] = 5
 
 
 @kernel
@@ -71,6 +73,17 @@ def _tick_message(rules: Rules, state: State, index: U32, now_us: U32) -> None:
         if since(now_us, u32(message.last_us)) > (LONG_AGO_US >> 1):
             message.seen = 0
     check_silence(rules, state, index, now_us)
+
+
+@kernel
+def _accuse_field(rules: Rules, state: State, now_us: U32) -> None:
+    """Take up a tick's finding about a field, unless its message or the bus has gone quiet."""
+    bus = state.bus[0]
+    index = u32(rules.fields[bus.subject].message)
+    bus.odd = 0
+    if state.messages[index].stopped == 0 and since(now_us, u32(bus.last_us)) < u32(4 * TICK_US):
+        accuse(rules, state, index, u32(bus.last_us))
+    bus.check = 0
 
 
 @kernel
@@ -145,23 +158,22 @@ def tick_step(rules: Rules, state: State) -> None:
             if state.messages[at].stopped != 0:  # these cost more
                 end = max(u32(end - 6), at)
             at = u32(at + 1)
-    elif bus.phase == FIELDS or bus.phase == RELATIONS:
-        count = len(rules.fields) if bus.phase == FIELDS else len(rules.relations)
-        end = u32(end + STEP_ITEMS) if bus.phase == FIELDS else u32(end - (STEP_ITEMS >> 1))
+    elif bus.phase <= COMPANIES:
+        count = len(rules.fields)
+        end = u32(end + STEP_ITEMS)
+        if bus.phase != FIELDS:
+            count = len(rules.relations) if bus.phase == RELATIONS else len(rules.companies)
+            end = u32(at + (STEP_ITEMS >> 1))
         while at < min(end, count) and bus.check == 0:
             if bus.phase == FIELDS:
                 tick_field(rules.fields[at], state.fields[at], bus, at)
-            else:
+            elif bus.phase == RELATIONS:
                 tick_relation(rules, state, at)
+            else:
+                tick_company(rules, state, at)
             at = u32(at + 1)
         if bus.check != 0:
-            index = u32(rules.fields[bus.subject].message)
-            bus.odd = 0
-            if state.messages[index].stopped == 0 and since(now_us, u32(bus.last_us)) < u32(
-                4 * TICK_US
-            ):
-                accuse(rules, state, index, u32(bus.last_us))
-            bus.check = 0
+            _accuse_field(rules, state, now_us)
     elif bus.phase == CASES:
         count = len(state.cases)
         while at < count and state.cases[at].status == FREE:

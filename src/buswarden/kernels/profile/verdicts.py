@@ -31,7 +31,9 @@ from buswarden.kernels.profile.records import (
     DIAGNOSTICS,
     DIAGNOSTICS_DRIVING,
     FREE,
+    FROZEN,
     JOINT_JUMP,
+    JUMP,
     LEAP,
     LOAD,
     LOST_FRAMES,
@@ -48,6 +50,7 @@ from buswarden.kernels.profile.records import (
     UNKNOWN_ID,
     BusState,
     Case,
+    MessageState,
     Rules,
     State,
     since,
@@ -60,7 +63,7 @@ CONTENT_WAIT_US: Final[U32] = 300_000
 LEAP_WAIT_US: Final[U32] = 600_000
 SILENCE_WAIT_US: Final[U32] = 500_000
 WAKE_WAIT_US: Final[U32] = 1_000_000
-LOOK_BACK_TICKS: Final[U32] = 10
+LOOK_BACK_TICKS: Final[U32] = 7
 WAKE_FRAMES: Final[U32] = 4
 SLOW_US: Final[U32] = 400_000
 FLOOD_HITS: Final[U32] = 8
@@ -79,6 +82,22 @@ def _count_cases(cases: Buffer[Case], lowest: U32, highest: U32, now_us: U32) ->
 
 
 @kernel
+def _is_absurd(state: State, case: Case, now_us: U32) -> bool:
+    """Whether no real event explains a finding. A jump may be the answer to another's lie."""
+    if case.check == JUMP or case.check == JOINT_JUMP:
+        return case.expected == ABSURD and _count_cases(state.cases, LEAP, RATE, now_us) == 0
+    return case.check == LEAP and case.expected == ABSURD
+
+
+@kernel
+def _adopt(state: State, message: MessageState, change: U32, now_us: U32) -> None:
+    """Make a message part of a change of state, so that what it does in that is accepted."""
+    join_group(state.cases, message, change, now_us)
+    message.lingered = ADOPTED
+    message.muted = ADOPTED_TICKS
+
+
+@kernel
 def _excuse_content(state: State, case: Case, now_us: U32) -> bool:
     """Whether other messages stirred along with this one, or its lie is over already."""
     bus = state.bus[0]
@@ -86,18 +105,23 @@ def _excuse_content(state: State, case: Case, now_us: U32) -> bool:
     waited_us = since(now_us, u32(case.first_us))
     ticks = u32(LOOK_BACK_TICKS + waited_us // TICK_US)
     others = others_stirred(bus, state.stirs, u32(case.message), ticks)
+    absurd = _is_absurd(state, case, now_us)
+    if case.check == LEAP and not absurd:
+        change = find_case(state.cases, STATE_CHANGE, NO_KEY)
+        if change != NONE and state.cases[change].expected != 0:  # sensors switch off one by one
+            _adopt(state, message, change, now_us)
+            return True
     if case.check <= JOINT_JUMP:
+        lasting = case.check == TORN or case.check == FROZEN  # so one stir may be chance
+        stirred = others > (1 if lasting else 0) or bus.unsettled > 0
         wild = case.check == SLEW and bus.wild > 0
-        if others > 0 or wild or bus.unsettled > 0 or bus.shifting > 0:
+        if (stirred and not absurd) or wild or bus.shifting > 0:
             message.softened = MUTED_TICKS
             return True
     elif message.lingered < LINGERING_TICKS:
         # What stirs later than this may be the vehicle's answer to the lie.
-        together = waited_us <= u32(CONTENT_WAIT_US + TICK_US) and (
-            others >= 2 or bus.unsettled > 0
-        )
-        if case.check == LEAP and case.expected == ABSURD:  # no state of a vehicle does that
-            together = False
+        fresh = waited_us <= u32(CONTENT_WAIT_US + TICK_US)
+        together = fresh and not absurd and (others >= 2 or bus.unsettled > 0)
         if together or (bus.unsettled > 0 and bus.shifting > 0):
             message.muted = MUTED_TICKS
             return True
@@ -121,14 +145,10 @@ def _excuse_frames(rules: Rules, state: State, case: Case, now_us: U32) -> bool:
         if bus.lossy > 0 or bus.storm > 0:
             return True
     slow = rules.messages[case.message].period_us > SLOW_US
-    if case.check == RATE and case.hits < FLOOD_HITS and slow:
+    if case.check == RATE and case.hits < FLOOD_HITS and slow:  # it has a pace for each state
         change = find_case(state.cases, STATE_CHANGE, NO_KEY)
-        if change != NONE and is_changing(
-            bus, state.cases[change], now_us
-        ):  # a pace for each state
-            join_group(state.cases, message, change, now_us)
-            message.lingered = ADOPTED
-            message.muted = ADOPTED_TICKS
+        if change != NONE and is_changing(bus, state.cases[change], now_us):
+            _adopt(state, message, change, now_us)
             return True
     crowd = _count_cases(state.cases, COUNTER, RATE, now_us) >= STORM_MESSAGES
     if not stands_out(rules, bus, message) if bus.storm > 0 else crowd:

@@ -1,37 +1,44 @@
 """A profile for people: what `show` prints, and what `learn` says that it can protect."""
 
 import math
+from itertools import permutations
 
 from buswarden.common.errors import log
 from buswarden.common.text import TextTable, counted, listed
 from buswarden.methods.profile import limits
-from buswarden.methods.profile.rules import field_rule
+from buswarden.methods.profile.rules import company_rule, field_rule
 from buswarden.methods.profile.schema import BusProfile, FieldProfile, MessageProfile, Profile
 from buswarden.methods.profile.wording import lasting, learned_range
 
 LITTLE_DATA_S = 120
 COARSE_SHARE = 0.5  # of the periodic traffic, whose clock would hide one extra frame
 MOST_NAMED = 12
-_FIELD_LIMITS = {
-    "leap": "leap_step", "jump": "jump_limit", "torn": "tears_limit", "slew": "slew_limit",
-    "frozen": "frozen_limit",
+_CHECKS_BY_LIMIT = {
+    "leap_step": "leap", "rail_limit": "jump", "tears_limit": "torn", "slew_limit": "slew",
+    "lead_limit": "runaway", "frozen_limit": "frozen", "lag_limit": "frozen",
 }  # fmt: skip
 
 
 def _related(bus: BusProfile) -> dict[tuple[str, str], list[str]]:
-    """For each field, the others that an active relation ties it to."""
+    """For each field, the others that an active relation or company judges it by."""
+    ties = [(r.target, *r.sources) for r in bus.relations if not r.off]
+    pairs = [pair for terms in ties for pair in permutations(terms, 2)]
+    pairs += [(c.target, other) for c in bus.companies if not c.off for other in c.companions]
     partners: dict[tuple[str, str], list[str]] = {}
-    for relation in (relation for relation in bus.relations if not relation.off):
-        terms = relation.target, *relation.sources
-        for term in terms:
-            names = partners.setdefault((term.id, term.signal), [])
-            names += [f"{other.id} {other.signal}" for other in terms if other is not term]
+    for term, other in pairs:
+        partners.setdefault((term.id, term.signal), []).append(f"{other.id} {other.signal}")
     return {name: list(dict.fromkeys(others)) for name, others in partners.items()}
 
 
 def _field_checks(bus: BusProfile, message: MessageProfile, field: FieldProfile) -> list[str]:
-    rule = field_rule(message, field, bus.off)
-    return [check for check, limit in _FIELD_LIMITS.items() if rule[limit] < math.inf]
+    rules = [field_rule(message, field, bus.off)] + [
+        company_rule(company, message, field, bus.off)
+        for company in bus.companies
+        if not company.off
+        and (company.target.id, company.target.signal) == (message.id, field.field.name)
+    ]
+    armed = {name for rule in rules for name, limit in rule.items() if limit < math.inf}
+    return list(dict.fromkeys(check for name, check in _CHECKS_BY_LIMIT.items() if name in armed))
 
 
 def _is_missed(message: MessageProfile) -> bool:
@@ -155,7 +162,7 @@ def _warn_of_gaps(bus: BusProfile) -> None:
             "missed masquerades; ten minutes of varied driving is better.",
             bus.name, bus.seconds,
         )  # fmt: skip
-    if not bus.relations:
+    if not bus.relations and not bus.companies:
         log.warning(
             "%s: no signals were seen to move together, so there seems to be no driving in this "
             "data. Most masquerades will be missed, and driving may raise false alarms.",

@@ -40,6 +40,7 @@ def parts_of(tables: BusTables) -> list[Part]:
         ),
         "fields": ([rules.entries, rules.conditions, rules.fields], [state.fields], 0),
         "relations": ([rules.relations], [state.relations], 2 * len(rules.relations)),
+        "companies": ([rules.companies], [state.companies], 4 * len(rules.companies)),
         "episodes": (
             [rules.bus, rules.services, rules.sources],
             [state.bus, state.stirs, state.strangers, state.cases, *state.outbox],

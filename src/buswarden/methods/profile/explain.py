@@ -86,7 +86,8 @@ def _field_trace(
     elif alert.check == "leap":
         name, expected = "within the learned range", np.clip(seen, field.low, field.high)
     else:
-        before = seen[times < start_us - 1_000_000]
+        slow = alert.check in ("runaway", "slew")  # these take seconds to show
+        before = seen[times < start_us - (3_000_000 if slow else 1_000_000)]
         name, expected = (
             "before the alert",
             np.full(len(seen), (before if len(before) else seen[:1])[-1]),

@@ -9,6 +9,7 @@ from buswarden.kernels.profile.fields import TEAR
 from buswarden.kernels.profile.frames import FAULT
 from buswarden.methods.profile.schema import (
     BusProfile,
+    Company,
     FieldProfile,
     MessageProfile,
     Relation,
@@ -25,6 +26,7 @@ PLENTY_OF_CHANGES = 1000
 FAST_US = 25_000  # faster messages have no need of events between their cycles
 EVENTFUL_US = 150_000  # where some messages are also sent on events, any this slow may be
 SLOW_US = 250_000
+GLIMPSE_S = 30
 CLOCK_TOLERANCE = 0.98
 FAILED_MARGIN = 2.0  # for a field that raised a false alarm on held-out data
 
@@ -101,14 +103,29 @@ def span(field: FieldProfile) -> int:
     return field.high - field.low
 
 
+def usual_span(field: FieldProfile) -> int:
+    """The span without what flags and codes for "invalid" add to it."""
+    return min(span(field), 1 << field.sure_bits) if field.sure_bits else span(field)
+
+
 def is_thin(field: FieldProfile) -> bool:
     return field.changes < MANY_CHANGES or not field.usual_step
 
 
+def watched_s(message: MessageProfile) -> float:
+    return message.frames * message.timing.period_us / 1e6
+
+
 def may_wrap(message: MessageProfile, field: FieldProfile) -> bool:
     """A field that was hardly seen may be a signed one that has yet to go below zero."""
-    watched_us = message.frames * message.timing.period_us
-    return field.wraps or (field.changes < PLENTY_OF_CHANGES and watched_us < 30_000_000)
+    return field.wraps or (field.changes < PLENTY_OF_CHANGES and watched_s(message) < GLIMPSE_S)
+
+
+def counter_spare(message: MessageProfile) -> int:
+    """What was only glimpsed may count something that can stop, such as a wheel's turns."""
+    glimpsed = watched_s(message) < GLIMPSE_S and message.frames < MANY_FRAMES
+    wide = message.counter is not None and message.counter.modulus >= 8
+    return 2 if message.counter_slips or (glimpsed and wide) else 0
 
 
 def leap_step(field: FieldProfile, bits: int) -> float:
@@ -125,31 +142,38 @@ def reach(field: FieldProfile) -> float:
 
 
 def edge_step(field: FieldProfile) -> float:
-    return 1.25 * field.largest_edge_step
+    return 2 * field.largest_edge_step
 
 
 def flag_step(field: FieldProfile) -> float:
     """An inferred field may have swallowed a flag. A DBC's has not."""
     if field.described or not field.usual_step:
         return NEVER
-    return max(24 * field.usual_step, span(field) / 2)
+    return max(24 * field.usual_step, usual_span(field) / 2, 0.75 * (1 << field.sure_bits))
 
 
 def joint_step(field: FieldProfile) -> float:
-    return max(field.usual_step, span(field) / 256, 1)
+    return max(field.usual_step, usual_span(field) / 256, 1)
+
+
+def jump(message: MessageProfile, field: FieldProfile) -> float:
+    """A field that was only glimpsed may well hold flags that have yet to be set."""
+    return _any_jump(field) if watched_s(message) >= GLIMPSE_S else NEVER
 
 
 def jump_to_rail(field: FieldProfile) -> float:
+    """Zero and all ones are what a forger likes best, so a jump to those takes less."""
     if is_thin(field):
-        return NEVER
-    return max(3 * field.largest_jump, 8 * field.usual_step, span(field) / 16)
+        return _any_jump(field)
+    least = max(3 * field.largest_jump, 8 * field.usual_step, usual_span(field) / 32)
+    return min(least, _any_jump(field))
 
 
-def jump(field: FieldProfile) -> float:
-    """Real signals do jump now and then, so this takes far more than a jump to a rail."""
-    if field.changes < PLENTY_OF_CHANGES:
+def _any_jump(field: FieldProfile) -> float:
+    if not field.usual_step:
         return NEVER
-    return max(3 * jump_to_rail(field), 6 * field.largest_step, span(field) / 8)
+    limit = max(6 * (field.largest_jump + field.usual_step), 2.5 * field.largest_step, 8)
+    return 1.5 * limit if is_thin(field) else limit
 
 
 def tears(field: FieldProfile) -> float:
@@ -157,7 +181,7 @@ def tears(field: FieldProfile) -> float:
 
 
 def familiar_trend(field: FieldProfile) -> float:
-    return 1.1 * field.largest_trend + 2
+    return 1.5 * field.largest_trend + 2
 
 
 def slew(field: FieldProfile) -> float:
@@ -181,10 +205,26 @@ def rounding(relation: Relation) -> float:
 def relation_error(relation: Relation) -> float:
     if relation.of == "trends":
         factor = 1.2 + 6 / math.sqrt(relation.trials + 1)
-        return factor * relation.largest_error + 0.1 * relation.swing + 2 * rounding(relation)
+        return factor * relation.largest_error + 0.16 * relation.swing + 2 * rounding(relation)
     if relation.swing == 1:  # a mirrored flag
         return relation.largest_error + 0.5
     return 3 * relation.largest_error + 0.05 * relation.swing + 2 * rounding(relation)
+
+
+def swing(field: FieldProfile) -> float:
+    """A field's scale among its companions."""
+    return field.largest_trend + field.usual_step + 1
+
+
+def lead(company: Company, message: MessageProfile, field: FieldProfile) -> float:
+    """The longer a field was watched, the less is added to the most that it ever led."""
+    doubt = 0.4 + 4.5 / math.sqrt(max(watched_s(message), 1))
+    noise = swing(field) / 16 + 1.8 * (field.usual_step + 1)
+    return 4 * company.largest_lead + usual_span(field) / 50 + doubt * noise
+
+
+def lag(company: Company, field: FieldProfile) -> float:
+    return NEVER if company.largest_lag is None else 3 * company.largest_lag + swing(field) / 12
 
 
 def usual_gap_us(bus: BusProfile) -> float:

@@ -1,23 +1,26 @@
-"""One message, field or relation of a profile as the engine's rule."""
+"""One message, field, relation or company of a profile as the engine's rule."""
 
 import math
-from collections.abc import Iterable, Mapping
-from functools import cache
+from collections.abc import Collection, Iterable, Mapping
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
+from buswarden.kernels.lang import host
 from buswarden.kernels.profile import records
-from buswarden.kernels.profile.frames import REMOTE_BIT
+from buswarden.kernels.profile.frames import REMOTE_BIT, length_bit
 from buswarden.kernels.profile.records import (
     FRACTION_BITS,
     TICK_US,
+    CompanyRule,
     FieldRule,
     MessageRule,
     RelationRule,
 )
 from buswarden.methods.profile import limits
 from buswarden.methods.profile.schema import (
+    Company,
     FieldProfile,
     MessageProfile,
     Relation,
@@ -48,35 +51,43 @@ def to_table(record: Any, rows: Iterable[Mapping[str, float]]) -> Any:
     return np.array(cells, record.dtype)
 
 
+@host
 def _length_bit(length: int) -> int:
-    return length if length <= 8 else 6 + (length + 3 >> 2)
+    return length_bit(length, 0)
 
 
 def value_bits(field: FieldProfile) -> int:
     return 32 if field.field.is_float else min(field.field.bits - field.shift, 32)
 
 
-def _low_bits(field: FieldProfile) -> int:
+def low_bits(field: FieldProfile) -> int:
     """How many of a field's bits lie below its top byte, if enough to tell a carry from a step."""
     layout = field.field
-    low_bits = layout.bits - 1 - (layout.lsb + layout.bits - 1) % 8 - field.shift
-    return low_bits if 3 <= low_bits <= 14 and not layout.is_float else 0
+    count = layout.bits - 1 - (layout.lsb + layout.bits - 1) % 8 - field.shift
+    return count if 3 <= count <= 14 and not layout.is_float else 0
+
+
+def _margin(message: MessageProfile, field: FieldProfile) -> float:
+    return message.margin * field.margin * (limits.FAILED_MARGIN if field.failed_trial else 1)
+
+
+def _limit(
+    message: MessageProfile, field: FieldProfile, off: Collection[str], check: str, value: float
+) -> float:
+    """A check's limit on a field, after its margins and the `off` lists."""
+    silenced = check in off or check in message.off or check in field.off
+    return limits.NEVER if silenced else _margin(message, field) * value
 
 
 def field_rule(
-    message: MessageProfile, field: FieldProfile, off: Iterable[str] = ()
+    message: MessageProfile, field: FieldProfile, off: Collection[str] = ()
 ) -> dict[str, float]:
     frame_us = message.timing.period_us * (4 if field.field.selectors else 1)
-    margin = message.margin * field.margin * (limits.FAILED_MARGIN if field.failed_trial else 1)
-    silenced = {*off, *message.off, *field.off}
-
-    def limit(check: str, value: float) -> float:
-        return limits.NEVER if check in silenced else margin * value
-
+    limit = partial(_limit, message, field, off)
     return {
         "low": field.low,
         "high": field.high,
-        "reach": margin * limits.reach(field),
+        "reach": _margin(message, field) * limits.reach(field),
         "familiar_trend": limits.familiar_trend(field) * (1 << FRACTION_BITS),
         "slew_limit": limit("slew", limits.slew(field)) * (1 << FRACTION_BITS),
         "usual_step": field.usual_step,
@@ -85,12 +96,12 @@ def field_rule(
         "flag_step": limits.flag_step(field),
         "joint_step": limits.joint_step(field),
         "leap_step": limit("leap", limits.leap_step(field, value_bits(field))),
-        "jump_limit": limit("jump", limits.jump(field)),
+        "jump_limit": limit("jump", limits.jump(message, field)),
         "rail_limit": limit("jump", limits.jump_to_rail(field)),
-        "tears_limit": limit("torn", limits.tears(field) if _low_bits(field) else limits.NEVER),
+        "tears_limit": limit("torn", limits.tears(field) if low_bits(field) else limits.NEVER),
         "frozen_limit": limit("frozen", limits.frozen_us(field) / TICK_US),
         "bits": value_bits(field),
-        "low_bits": _low_bits(field),
+        "low_bits": low_bits(field),
         "recent_shift": min(max(math.log2(200_000 / frame_us), 1), 8),
         "tears_shift": min(max(math.log2(1_500_000 / frame_us), 2), 10),
         "thin": limits.is_thin(field),
@@ -117,7 +128,8 @@ def message_rule(message: MessageProfile, bus_has_events: bool = False) -> dict[
         records.SLEEPER: message.sleeps,
         records.DIAGNOSTIC: message.role == "diagnostic",
     }
-    lengths = {_length_bit(length) for length in message.lengths}
+    usual, *others = message.lengths
+    lengths = {_length_bit(length) for length in others}
     rule: dict[str, float] = {
         "key": message.key,
         "period_us": max(limits.period_us(timing), 1),
@@ -125,7 +137,8 @@ def message_rule(message: MessageProfile, bus_has_events: bool = False) -> dict[
         "jitter_us": min(timing.jitter_us, LONGEST_US),
         "lost_us": min(limits.lost_us(timing), LONGEST_US),
         "stopped_us": min(message.margin * limits.stopped_us(timing), LONGEST_US),
-        "length": message.lengths[0],
+        "length": usual,
+        "word_count": (usual + 3) // 4 if usual <= 8 else usual // 4,
         "lengths": sum(1 << bit for bit in lengths) | message.remote << REMOTE_BIT,
         "traits": sum(trait for trait, held in traits.items() if held),
         "joint_limit": limits.joint_jump(message),
@@ -133,11 +146,11 @@ def message_rule(message: MessageProfile, bus_has_events: bool = False) -> dict[
         "counter_limit": limits.fault_tally(message.counter_breaks, message.frames),
     }
     if counter:
-        if Field("", counter.lsb, counter.bits, counter.big_endian).needed > message.lengths[0]:
+        if Field("", counter.lsb, counter.bits, counter.big_endian).needed > usual:
             raise ValueError(f"the counter of {message.id} lies outside its payload")
         rule |= {
             "counter_lsb": counter.lsb,
-            "counter_spare": 2 * message.counter_slips,
+            "counter_spare": limits.counter_spare(message),
             "counter_bits": counter.bits,
             "counter_big_endian": counter.big_endian,
             "counter_modulus": counter.modulus,
@@ -173,3 +186,27 @@ def relation_rule(relation: Relation, fields: list[FieldProfile]) -> dict[str, f
 
 def relation_rules(relation: Relation, fields: list[FieldProfile]) -> Any:
     return to_table(RelationRule, [relation_rule(relation, fields)])
+
+
+def company_rule(
+    company: Company, message: MessageProfile, field: FieldProfile, off: Collection[str] = ()
+) -> dict[str, float]:
+    """`message` and `field` are the target's."""
+    limit, unit = partial(_limit, message, field, off), company.margin * (1 << FRACTION_BITS)
+    first, second = company.companions
+    frames_a_tick = max(TICK_US / message.timing.period_us, 1)
+    fringe = limits.usual_span(field) / 16
+    return {
+        "first_weight": abs(first.factor) * 65536,
+        "second_weight": abs(second.factor) * 65536,
+        "lead_limit": unit * limit("runaway", limits.lead(company, message, field)),
+        "lag_limit": unit * limit("frozen", limits.lag(company, field)),
+        "lowest": field.low + fringe,
+        "highest": field.high - fringe,
+        "jolt_step": 1.5 * frames_a_tick * field.startling_step,
+        "rest_shift": low_bits(field) if company.by_top_byte else 0,
+    }
+
+
+def company_rules(company: Company, message: MessageProfile, field: FieldProfile) -> Any:
+    return to_table(CompanyRule, [company_rule(company, message, field)])

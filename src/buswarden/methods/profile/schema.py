@@ -23,10 +23,11 @@ Size = Annotated[int, Meta(ge=0, lt=1 << 31)]
 Length = Annotated[int, Meta(ge=0, le=64)]
 Byte = Annotated[int, Meta(ge=0, le=255)]
 Factor = Annotated[float, Meta(ge=-1e9, le=1e9)]
+Amount = Annotated[float, Meta(ge=0, le=1e9)]
 Margin = Annotated[float, Meta(ge=0.1, le=1000)]
 Hex = Annotated[str, Meta(pattern="^([0-9A-Fa-f]{2}){0,64}$")]
 
-FieldCheck = Literal["frozen", "slew", "torn", "jump", "leap", "relation"]
+FieldCheck = Literal["frozen", "runaway", "slew", "torn", "jump", "leap", "relation"]
 MessageCheck = (
     FieldCheck
     | Literal["joint-jump", "constant", "counter", "checksum", "length", "rate", "silence"]
@@ -55,6 +56,7 @@ class FieldProfile(_Part, kw_only=True):
     low: Sample = 0
     high: Sample = 0
     wraps: bool = False
+    sure_bits: Annotated[int, Meta(ge=0, le=32)] = 0  # those above may be flags; 0 if unknown
     usual_step: Size = 0  # 0 for a flag, noise, or a field that hardly changed
     startling_step: Size = 0
     largest_step: Size = 0
@@ -133,10 +135,22 @@ class Relation(_Part, kw_only=True):
     offset: Factor = 0.0
     lag: Annotated[int, Meta(ge=-4, le=4)] = 0
     hold_us: Annotated[int, Meta(ge=0, le=12_000_000)] = 400_000
-    swing: Annotated[float, Meta(ge=0, le=1e9)]  # how far the target moved
-    largest_error: Annotated[float, Meta(ge=0, le=1e9)]
+    swing: Amount  # how far the target moved
+    largest_error: Amount
     trials: Count = 0  # stretches of 2 s in which both sides moved
     alone: bool = False  # whether it is proven enough to raise an alert without a second one
+
+
+class Company(_Part, kw_only=True):
+    """`target` is busy when its `companions` are. Their factors bring them to its scale."""
+
+    target: Term
+    companions: tuple[Term, Term]
+    off: bool = False
+    margin: Margin = 1.0
+    largest_lead: Amount = 0.0  # of its trend over what theirs accounted for
+    largest_lag: Amount | None = None  # how far both went while it rested; None if it may rest
+    by_top_byte: bool = False  # it rests while its top byte does
 
 
 class BusProfile(_Part, kw_only=True):
@@ -151,6 +165,7 @@ class BusProfile(_Part, kw_only=True):
     services: list[Byte] = []  # diagnostic services
     messages: Annotated[list[MessageProfile], Meta(min_length=1)]
     relations: list[Relation] = []
+    companies: list[Company] = []
 
 
 class HeldOut(_Part, kw_only=True):

@@ -14,6 +14,7 @@ from buswarden.kernels.profile.records import (
     NONE,
     TICK_US,
     BusRule,
+    CompanyRule,
     FieldRule,
     MessageRule,
     RelationRule,
@@ -25,6 +26,7 @@ from buswarden.methods.profile import limits
 from buswarden.methods.profile.names import CHECKS
 from buswarden.methods.profile.rules import (
     LONGEST_US,
+    company_rule,
     field_rule,
     message_rule,
     relation_rule,
@@ -32,8 +34,10 @@ from buswarden.methods.profile.rules import (
 )
 from buswarden.methods.profile.schema import (
     BusProfile,
+    Company,
     MessageProfile,
     Relation,
+    Term,
     key_of,
 )
 from buswarden.signals.decoding import field_tables
@@ -83,6 +87,7 @@ class BusTables:
             for message, field in self.fields
         ]
         relations = [rule for each in bus.relations if (rule := self._relation(each, fields))]
+        companies = [rule for each in bus.companies if (rule := self._company(each))]
         slots, slot_bits = self._slots()
         self.rules = Rules(
             self._bus_rule(slot_bits, sum(field.get("shows_motion", 0) for field in fields)),
@@ -94,6 +99,7 @@ class BusTables:
             *field_tables([f.field for _, f in self.fields], [f.shift for _, f in self.fields]),
             to_table(FieldRule, fields),
             to_table(RelationRule, relations),
+            to_table(CompanyRule, companies),
             _bit_set(bus.services),
             _bit_set(key & 0xFF for key in self.messages if key & EXTENDED_KEY),
         )
@@ -105,6 +111,7 @@ class BusTables:
             records.MessageState.zeros(len(self.rules.messages)),
             records.FieldState.zeros(len(self.rules.fields)),
             records.RelationState.zeros(len(self.rules.relations)),
+            records.CompanyState.zeros(len(self.rules.companies)),
             records.Stranger.zeros(STRANGERS),
             records.Case.zeros(CASES),
             new_outbox(2 * CASES),
@@ -113,6 +120,9 @@ class BusTables:
     def _field_number(self, can_id: str, signal: str) -> int | None:
         """None for a field that the user has deleted: the rules that need it go with it."""
         return self._field_numbers.get((key_of(can_id), signal))
+
+    def _numbers(self, terms: Iterable[Term]) -> list[int]:
+        return [n for t in terms if (n := self._field_number(t.id, t.signal)) is not None]
 
     def _bus_rule(self, slot_bits: int, motion_fields: float) -> Any:
         bus = self.bus
@@ -182,7 +192,7 @@ class BusTables:
             masks[0] = bytes(
                 0 if at in _reached_bytes(message) else m for at, m in enumerate(masks[0])
             )
-        for at in range(0, 4 * ((length + 3) >> 2 if length <= 8 else length >> 2), 4):
+        for at in range(0, 4 * int(rule["word_count"]), 4):
             words = (int.from_bytes(mask[at : at + 4], "little") for mask in masks)
             self._words.append(dict(zip(WordRule.dtype.names or (), words, strict=True)))
         if witness := message.witness:
@@ -200,7 +210,7 @@ class BusTables:
     def _relation(self, relation: Relation, fields: list[dict[str, float]]) -> dict[str, float]:
         """A relation's rule, counted into its fields' rules; empty for one that is off."""
         terms = relation.target, *relation.sources
-        numbers = [n for t in terms if (n := self._field_number(t.id, t.signal)) is not None]
+        numbers = self._numbers(terms)
         members = [self.fields[number] for number in numbers]
         offs = [self.bus.off, *(part.off for member in members for part in member)]
         crowded = any(fields[number].get("relations", 0) >= MOST_WEIGHT for number in numbers)
@@ -217,6 +227,14 @@ class BusTables:
             if relation.alone and relation.largest_error < relation.swing / 20:
                 fields[number]["shows_motion"] = fields[number]["usual_step"] > 0
         return rule | {"target": numbers[0], "first": numbers[1], "second": numbers[-1]}
+
+    def _company(self, company: Company) -> dict[str, float]:
+        """A company's rule; empty for one that is off."""
+        numbers = self._numbers((company.target, *company.companions))
+        if company.off or len(numbers) < 3:
+            return {}
+        rule = company_rule(company, *self.fields[numbers[0]], self.bus.off)
+        return rule | {"target": numbers[0], "first": numbers[1], "second": numbers[2]}
 
 
 def _reached_bytes(message: MessageProfile) -> set[int]:

@@ -82,34 +82,39 @@ def _title(message: MessageProfile) -> str:
 def _of_field(
     event: Posted, field: FieldProfile, partners: list[tuple[MessageProfile, FieldProfile]]
 ) -> str:
-    seen, expected = event.seen, event.expected
+    seen, expected, usual = event.seen, event.expected, _size(field, field.usual_step)
+    names = " and ".join(f"{message.id} {other.field.name}" for message, other in partners)
     match event.check:
         case records.LEAP:
             return f"leapt to {reading(field, seen)}; learning saw {learned_range(field)}"
         case records.RELATION:
-            names = " and ".join(f"{message.id} {other.field.name}" for message, other in partners)
             implied = reading(field, expected)
             return f"is {reading(field, seen)}, but by {names} it should be near {implied}"
         case records.JUMP:
-            usual = _size(field, field.usual_step)
             return f"jumped by {_size(field, seen)} in one frame; its usual step is up to {usual}"
         case records.JOINT_JUMP:
             return (
                 f"jumped by {_size(field, seen)}, in the same frame as other fields; "
-                f"its usual step is up to {_size(field, expected)}"
+                f"its usual step is up to {usual}"
             )
         case records.TORN:
             return (
                 f"keeps jerking by steps such as {_size(field, seen)}, as if one byte were forged; "
-                f"its usual step is up to {_size(field, expected)}"
+                f"its usual step is up to {usual}"
             )
         case records.SLEW:
             learned = _size(field, field.largest_trend)
             return f"swung by {_size(field, seen)} within seconds; learning saw at most {learned}"
-    return (
-        f"stuck at {reading(field, seen)} for over {lasting(expected * records.TICK_US)}; "
-        f"in learning it never rested longer than {lasting(field.longest_still_us)}"
-    )
+        case records.RUNAWAY:
+            return (
+                f"moved by {_size(field, seen)} within seconds; "
+                f"by {names} it should have moved by {_size(field, expected)} at most"
+            )
+    rest = f"{reading(field, seen)} for over {lasting(expected * records.TICK_US)}"
+    if partners:
+        return f"stayed near {rest}; it should have moved with {names}"
+    longest = lasting(field.longest_still_us)
+    return f"stuck at {rest}; in learning it never rested longer than {longest}"
 
 
 def _of_message(event: Posted, message: MessageProfile, others: list[str]) -> str:

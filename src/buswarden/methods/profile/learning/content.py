@@ -19,6 +19,7 @@ from buswarden.kernels.profile.frames import counter_holds
 from buswarden.kernels.profile.messages import CONTENT_GRACE_US, COUNTER_GRACE_US
 from buswarden.kernels.profile.records import FRACTION_BITS, TICK_US, FieldState
 from buswarden.methods.profile import limits
+from buswarden.methods.profile.learning.members import Course
 from buswarden.methods.profile.learning.rhythm import Stalls, wakes
 from buswarden.methods.profile.learning.traffic import Spans, Times, Track
 from buswarden.methods.profile.rules import field_rules, message_rules, value_bits
@@ -40,14 +41,6 @@ class Grid(NamedTuple):
     times: Times
     calm: NDArray[np.bool_]
     unsettled: Spans
-
-
-class Course(NamedTuple):
-    """A field at each tick, as relations see it."""
-
-    trend: NDArray[np.int32]
-    value: NDArray[np.int32]
-    live: NDArray[np.bool_]
 
 
 class Steps(NamedTuple):
@@ -179,11 +172,13 @@ class Content:
             middle, usual, high, rare = (
                 int(sample[int(q * len(sample))]) for q in (0.5, 0.9, 0.97, 0.999)
             )
-            if (
-                middle <= min(1 << value_bits(field), 4 * limits.span(field)) / 16
-            ):  # else it is noise
+            is_noise = middle > min(1 << value_bits(field), 4 * limits.span(field)) / 16
+            if not is_noise:
                 field.usual_step = usual
                 field.startling_step = min(3 * rare // 2, 8 * high) + 1
+                rows = np.flatnonzero((followed.sizes > 0) & (followed.sizes <= high))
+                flipped = (followed.values[rows] ^ followed.values[rows - 1]).view(np.uint32)
+                field.sure_bits = min(int(flipped.max()).bit_length(), value_bits(field))
         return field
 
     def _fitting_shift(self, field: FieldProfile) -> int:

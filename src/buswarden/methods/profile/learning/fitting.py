@@ -8,21 +8,20 @@ import msgspec
 import numpy as np
 
 from buswarden.kernels.profile.records import TICK_US, UNSETTLED
-from buswarden.kernels.profile.strangers import (
-    NO_SERVICE,
-)
+from buswarden.kernels.profile.strangers import NO_SERVICE
 from buswarden.methods.profile.engine import program_for
 from buswarden.methods.profile.learning import rhythm
+from buswarden.methods.profile.learning.companies import find_companies, widen_company
 from buswarden.methods.profile.learning.content import Content, Grid
-from buswarden.methods.profile.learning.layouts import add_layout
-from buswarden.methods.profile.learning.relations import Member, find_relations, largest_error
+from buswarden.methods.profile.learning.layouts import Plan, add_layout
+from buswarden.methods.profile.learning.members import Member
+from buswarden.methods.profile.learning.relations import find_relations, largest_error
 from buswarden.methods.profile.learning.roles import count_services, is_j1939, new_message
 from buswarden.methods.profile.learning.sleep import learn_sleep
 from buswarden.methods.profile.learning.traffic import Spans, Traffic
-from buswarden.methods.profile.schema import BusProfile, FieldCheck, key_of
+from buswarden.methods.profile.schema import BusProfile, FieldCheck, Term, key_of
 from buswarden.methods.profile.tables import BusTables
 from buswarden.signals.fields import bit_places
-from buswarden.signals.infer.layout import Layout
 from buswarden.signals.infer.payloads import any_bits
 
 SETTLED_SECONDS = 50
@@ -31,7 +30,7 @@ SETTLED_SECONDS = 50
 def fit(
     name: str,
     traffic: Traffic,
-    layouts: Mapping[int, tuple[str, Layout]],
+    layouts: Mapping[int, Plan],
     old: BusProfile | None = None,
 ) -> BusProfile:
     """Learn a profile. What `old` has is only ever widened, so that the user's edits stay."""
@@ -55,25 +54,12 @@ def fit(
             seen = np.flatnonzero(count_services(track)[:NO_SERVICE]).tolist()
             bus.services = sorted({*bus.services, *seen})
         if message.role == "ordinary":
-            added = add_layout(content, *layouts[key], is_new=key not in known)
+            added = add_layout(content, layouts[key], is_new=key not in known)
             new_fields |= {(key, field) for field in added}
         content.widen_frames()
     bus.messages.sort(key=lambda message: message.key)
 
-    grid = _settled_grid(bus, traffic)
-    members = {
-        (content.message.key, field.field.name): Member(content.message, field, course)
-        for content in contents
-        for courses in [content.widen_fields(grid)]
-        for field in content.message.fields
-        if (course := courses.get(field.field.name))
-    }
-    for relation in bus.relations:
-        names = [(key_of(term.id), term.signal) for term in (relation.target, *relation.sources)]
-        if all(name in members for name in names):
-            error = round(largest_error(relation, [members[name] for name in names]), 2)
-            relation.largest_error = max(relation.largest_error, error)
-    bus.relations += find_relations(list(members.values()), [n in new_fields for n in members])
+    _fit_together(bus, contents, _settled_grid(bus, traffic), new_fields)
     learn_sleep(bus, traffic)
     if old:
         for message in bus.messages:  # one that the earlier data lacked is not always there
@@ -83,6 +69,35 @@ def fit(
     else:
         bus.constants_settled = _constants_settled(bus, contents, traffic)
     return bus
+
+
+def _fit_together(
+    bus: BusProfile, contents: list[Content], grid: Grid, new_fields: set[tuple[int, str]]
+) -> None:
+    """Widen the fields, and the relations and companies among them. Find more for new fields."""
+    members = {
+        (content.message.key, field.field.name): Member(content.message, field, course)
+        for content in contents
+        for courses in [content.widen_fields(grid)]
+        for field in content.message.fields
+        if (course := courses.get(field.field.name))
+    }
+
+    def look_up(*terms: Term) -> list[Member]:
+        """Empty unless this traffic has them all."""
+        names = [(key_of(term.id), term.signal) for term in terms]
+        return [members[name] for name in names] if members.keys() >= set(names) else []
+
+    for relation in bus.relations:
+        if group := look_up(relation.target, *relation.sources):
+            error = round(largest_error(relation, group), 2)
+            relation.largest_error = max(relation.largest_error, error)
+    for company in bus.companies:
+        if group := look_up(company.target, *company.companions):
+            widen_company(company, group)
+    wanted = [name in new_fields for name in members]
+    bus.relations += find_relations(list(members.values()), wanted)
+    bus.companies += find_companies(list(members.values()), wanted)
 
 
 def _settled_grid(bus: BusProfile, traffic: Traffic) -> Grid:

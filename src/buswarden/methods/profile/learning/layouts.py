@@ -1,7 +1,8 @@
 """Giving messages their counters, checksums and fields: inferred, or from a DBC."""
 
-import re
 from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,7 +15,14 @@ from buswarden.signals.infer.layout import Layout, infer_bus
 from buswarden.signals.infer.payloads import commonest
 
 Describe = Callable[[Message], MessageFields | None]
-INFERRED_NAME = re.compile(r"bits? \d")
+
+
+class Plan(NamedTuple):
+    """A message's layout, and what a DBC says of it."""
+
+    layout: Layout
+    name: str = ""
+    described: frozenset[str] = frozenset()  # the names of its fields
 
 
 def usual_length(track: Track) -> int:
@@ -22,8 +30,8 @@ def usual_length(track: Track) -> int:
     return commonest((lengths if len(lengths) else track.length).astype(np.int64))
 
 
-def infer_layouts(name: str, traffic: Traffic, describe: Describe) -> dict[int, tuple[str, Layout]]:
-    """Each message's name and layout, with a DBC's fields where it has any."""
+def infer_layouts(name: str, traffic: Traffic, describe: Describe) -> dict[int, Plan]:
+    """Each message's layout, with a DBC's fields where it has any."""
     payloads = {}
     for key, track in traffic.tracks.items():
         length = usual_length(track)
@@ -31,35 +39,34 @@ def infer_layouts(name: str, traffic: Traffic, describe: Describe) -> dict[int, 
         breaks = np.flatnonzero(np.diff(traffic.sessions.latest(usual.times))) + 1
         message = Message(name, key & ~EXTENDED_KEY, bool(key & EXTENDED_KEY))
         payloads[message] = np.split(usual.data[:, :length], breaks)
-    layouts = {}
-    for message, layout in infer_bus(payloads).items():
-        known = describe(message)
-        if known:
-            # A DBC lists counters and checksums as signals, and may leave parts undescribed.
-            taken = {p for part in (layout.counter, layout.checksum) if part for p in part.places}
-            named = {
-                field.name: field for field in known.fields if taken.isdisjoint(_places(field))
-            }
-            taken = {place for field in named.values() for place in _places(field)}
-            rest = [field for field in layout.fields if taken.isdisjoint(_places(field))]
-            layout = Layout((*named.values(), *rest), layout.counter, layout.checksum)
-        layouts[message.key] = known.name if known else "", layout
-    return layouts
+    return {
+        message.key: _with_dbc(layout, known) if (known := describe(message)) else Plan(layout)
+        for message, layout in infer_bus(payloads).items()
+    }
+
+
+def _with_dbc(layout: Layout, known: MessageFields) -> Plan:
+    """A DBC lists counters and checksums as signals, and may leave parts undescribed."""
+    taken = {place for part in (layout.counter, layout.checksum) if part for place in part.places}
+    named = {field.name: field for field in known.fields if taken.isdisjoint(_places(field))}
+    taken = {place for field in named.values() for place in _places(field)}
+    rest = [field for field in layout.fields if taken.isdisjoint(_places(field))]
+    return Plan(replace(layout, fields=(*named.values(), *rest)), known.name, frozenset(named))
 
 
 def _places(field: Field) -> list[int]:
     return bit_places(field.lsb, field.bits, field.big_endian)
 
 
-def add_layout(content: Content, name: str, layout: Layout, is_new: bool) -> list[str]:
+def add_layout(content: Content, plan: Plan, is_new: bool) -> list[str]:
     """Give a message its fields, and return the names of those that are new.
 
     A known message gains the fields whose bits had never moved, and those that had moved too
     little to size up are sized up again.
     """
-    message = content.message
+    message, layout = content.message, plan.layout
     if is_new:
-        message.name, message.counter = name, layout.counter
+        message.name, message.counter = plan.name, layout.counter
         if layout.checksum and layout.checksum.length == message.lengths[0]:
             message.checksum = layout.checksum
         if message.counter and max(message.counter.places) >= 8 * message.lengths[0]:
@@ -70,13 +77,13 @@ def add_layout(content: Content, name: str, layout: Layout, is_new: bool) -> lis
         again = content.new_field(field.field, field.described)
         if again and again.usual_step and not again.shift:
             field.usual_step, field.startling_step = again.usual_step, again.startling_step
+            field.sure_bits = again.sure_bits
             added.append(field.field.name)
     constant = int.from_bytes(bytes.fromhex(message.constant_mask), "little")
     names = {field.field.name for field in message.fields}
     for shape in layout.fields:
         unmoved = shape.name not in names and all(constant >> place & 1 for place in _places(shape))
-        described = bool(name) and not INFERRED_NAME.match(shape.name)
-        if (is_new or unmoved) and (new := content.new_field(shape, described)):
+        if (is_new or unmoved) and (new := content.new_field(shape, shape.name in plan.described)):
             message.fields.append(new)
             added.append(shape.name)
     return added

@@ -3,21 +3,26 @@
 from collections import Counter
 from collections.abc import Iterator
 from itertools import compress
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from buswarden.kernels.lang import host, i64
-from buswarden.kernels.profile.records import FRACTION_BITS, TICK_US, RelationState
+from buswarden.kernels.profile.records import TICK_US, RelationState
 from buswarden.kernels.profile.relations import forgive, level, residual
 from buswarden.methods.profile import limits
-from buswarden.methods.profile.learning.content import Course
+from buswarden.methods.profile.learning.members import (
+    SMALLEST_SPAN,
+    UNIT,
+    Member,
+    all_live,
+    correlations,
+)
 from buswarden.methods.profile.rules import relation_rules
-from buswarden.methods.profile.schema import FieldProfile, MessageProfile, Relation, Term
+from buswarden.methods.profile.schema import Relation
 from buswarden.signals.infer.payloads import spread
 
-UNIT = 1 << FRACTION_BITS
 FITTED_TICKS = 12_000
 MOST_UNEXPLAINED = 0.15  # of a target's variance, for a fit to be worth trying
 SOURCES_TRIED = 4
@@ -26,26 +31,17 @@ LAGS = ((1, 2, 3), (-1, -2, -3))
 HOLD_US = 400_000
 LEVEL_HOLD_US = 1_000_000
 EXACT = 0.02  # an error so small, as a share of the swing, needs no lag or rival
-SMALLEST_SPAN = 16
 FACTOR_RANGE = 4096
 SECOND_SOURCE_COST = 1.3  # a fit to two fields must be this much tighter than a fit to one
 # Evidence
 BLOCKS = 6
 FEWEST_BLOCKS = 4
 FEWEST_BLOCKS_ALONE = 5
+FEWEST_TRIALS = 8
 FEWEST_CHANGES_ALONE = 300
 FEWEST_TRIALS_ALONE = 40
 FEWEST_FLIPS = 16
 TRIAL_TICKS = 40
-
-
-class Member(NamedTuple):
-    message: MessageProfile
-    field: FieldProfile
-    course: Course
-
-    def term(self, factor: float = 1.0) -> Term:
-        return Term(id=self.message.id, signal=self.field.field.name, factor=float(f"{factor:.6g}"))
 
 
 Found = tuple[Relation, list[Member]]
@@ -75,18 +71,11 @@ def _largest_error(rules: Any, states: Any, series: Any, lows: Any, live: Any, s
     return largest
 
 
-def _live(members: list[Member]) -> NDArray[np.bool_]:
-    live: NDArray[np.bool_] = (
-        members[0].course.live & members[1].course.live & members[-1].course.live
-    )
-    return live
-
-
 def largest_error(relation: Relation, members: list[Member]) -> float:
     series = [m.course.value if relation.of == "levels" else m.course.trend for m in members]
     rules = relation_rules(relation, [member.field for member in members])
     lows = members[0].field.low, members[1].field.low
-    live = _live(members)
+    live = all_live(members)
     sizes = np.empty(len(live), np.int64)
     trio = series[0], series[1], series[-1]
     return _largest_error(rules, RelationState.zeros(), trio, lows, live, sizes) / UNIT
@@ -205,7 +194,7 @@ def _try(members: list[Member], factors: list[float], swing: float) -> Relation 
     busy = min(member.field.changes for member in members) >= FEWEST_CHANGES_ALONE
     apart = any(member.message is not members[0].message for member in members)
     relation.alone = apart and proven and busy and blocks >= FEWEST_BLOCKS_ALONE
-    return relation if blocks >= FEWEST_BLOCKS else None
+    return relation if blocks >= FEWEST_BLOCKS and relation.trials >= FEWEST_TRIALS else None
 
 
 @host
@@ -225,12 +214,12 @@ def _proof(relation: Relation, members: list[Member]) -> tuple[int, int]:
     trends = members[0].course.trend, members[1].course.trend, members[-1].course.trend
     factors = (*(term.factor for term in relation.sources), 0.0)[:2]
     enough = UNIT * max(relation.largest_error, 0.15 * relation.swing)
-    return _count_tests(trends, factors, _live(members), enough)
+    return _count_tests(trends, factors, all_live(members), enough)
 
 
 def _level_relation(pair: list[Member], lag: int) -> Relation | None:
     """Two copies of one quantity agree in their values too, which exposes a slow drift."""
-    ticks = np.flatnonzero(_live(pair))
+    ticks = np.flatnonzero(all_live(pair))
     ticks = ticks[spread(len(ticks), FITTED_TICKS)]
     target, source = (member.course.value[ticks].astype(float) for member in pair)
     if (
@@ -267,10 +256,7 @@ def _mirrors(flags: list[Member], wanted: list[bool]) -> Iterator[Relation]:
     if len(flags) < 2:
         return
     ticks = spread(len(flags[0].course.value), FITTED_TICKS)
-    values = np.array([flag.course.value[ticks] for flag in flags], np.float64)
-    values -= values.mean(axis=1, keepdims=True)
-    values /= np.maximum(np.linalg.norm(values, axis=1, keepdims=True), 1e-9)
-    likeness = np.abs(values @ values.T)
+    likeness = np.abs(correlations(np.array([flag.course.value[ticks] for flag in flags])))
     owners = np.array([flag.message.key for flag in flags])
     likeness[owners[:, None] == owners] = 0
     paired = set()
@@ -279,7 +265,7 @@ def _mirrors(flags: list[Member], wanted: list[bool]) -> Iterator[Relation]:
         pair = [flags[target], flags[source]]
         if likeness[target, source] > 0.9 and (source, target) not in paired:
             # Only a state that is held for longer than the relation's patience proves anything.
-            flips = np.flatnonzero(np.diff(pair[0].course.value[_live(pair)]))
+            flips = np.flatnonzero(np.diff(pair[0].course.value[all_live(pair)]))
             held = np.count_nonzero(np.diff(flips) > LEVEL_HOLD_US // TICK_US)
             if held >= FEWEST_FLIPS and (relation := _level_relation(pair, 0)):
                 paired.add((target, source))

@@ -10,12 +10,12 @@ from buswarden.kernels.events import CLOSED, NO_KEY, NO_SUBJECT, OPENED
 from buswarden.kernels.profile import records
 from buswarden.methods.profile.engine import program_for
 from buswarden.methods.profile.learning.fitting import fit
+from buswarden.methods.profile.learning.layouts import Plan
 from buswarden.methods.profile.learning.traffic import Spans, Traffic
 from buswarden.methods.profile.names import KINDS
 from buswarden.methods.profile.schema import BusProfile
 from buswarden.methods.profile.tables import BusTables
 from buswarden.methods.program import Posted
-from buswarden.signals.infer.layout import Layout
 
 BLOCKS = 3
 SHORTEST_US = 20_000_000
@@ -89,7 +89,7 @@ def _with_margin(bus: BusProfile, margin: float) -> BusTables:
     return BusTables(bus)
 
 
-def cross_validate(name: str, traffic: Traffic, layouts: Mapping[int, tuple[str, Layout]]) -> Trial:
+def cross_validate(name: str, traffic: Traffic, layouts: Mapping[int, Plan]) -> Trial:
     """Judge each block of the traffic by a profile of the others."""
     suspects: list[Suspect] = []
     false_alarms, unproven = 0, set()
