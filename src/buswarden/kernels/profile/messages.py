@@ -130,13 +130,8 @@ def check_message(
         if ((u32(rule.lengths) >> length_bit(length, flags)) & 1) == 0:
             bus.odd = 1
             sound = False
-            note(
-                bus,
-                LENGTH,
-                NO_SUBJECT,
-                i32(length) if (flags & REMOTE) == 0 else -1,
-                i32(rule.length),
-            )
+            seen = i32(length) if (flags & REMOTE) == 0 else i32(-1)
+            note(bus, LENGTH, NO_SUBJECT, seen, i32(rule.length))
         message.woke_us = now_us if sound else u32(message.woke_us)  # its counter went unread
     if sound:
         awake = since(now_us, u32(message.woke_us)) > CONTENT_GRACE_US

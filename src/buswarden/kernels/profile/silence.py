@@ -47,9 +47,8 @@ def _follow_guard(rules: Rules, state: State, index: U32) -> None:
     awake = ((u32(guard.value) >> u32(rule.guard_bit)) & 1) == rule.guard_value
     heard_us = u32(state.bus[0].last_us)
     waking = since(heard_us, u32(state.bus[0].woke_us)) < WAKING_US
-    overdue = since(heard_us, u32(state.messages[teller].last_us)) > u32(
-        2 * rules.messages[teller].lost_us
-    )
+    unheard_us = since(heard_us, u32(state.messages[teller].last_us))
+    overdue = unheard_us > u32(2 * rules.messages[teller].lost_us)
     if not awake or guard.status == UNSEEN or overdue or waking:
         state.messages[index].excused_us = heard_us
     elif since(heard_us, u32(state.messages[index].excused_us)) > LONG_AGO_US:
@@ -130,9 +129,8 @@ def check_silence(rules: Rules, state: State, index: U32, now_us: U32) -> None:
     bus = state.bus[0]
     if rule.guard != NONE:
         _follow_guard(rules, state, index)
-    if rule.stopped_us == 0 or (
-        message.seen != 0 and since(now_us, u32(message.last_us)) <= rule.stopped_us
-    ):
+    talking = message.seen != 0 and since(now_us, u32(message.last_us)) <= rule.stopped_us
+    if talking or rule.stopped_us == 0:
         return
     silent_us = _silent_for(message, bus)
     if silent_us > rule.stopped_us:

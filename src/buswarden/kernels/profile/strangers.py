@@ -232,22 +232,17 @@ def check_stranger(
             service = NO_SERVICE
         if service == CONTINUED and find_case(state.cases, DIAGNOSTICS, NO_KEY) == NONE:
             service = NO_SERVICE
-        if (
-            bus.storm > 0 and stranger.standing != DIAGNOSTIC_ID
-        ):  # some of its noise will look like a service
-            service = NO_SERVICE
+        if bus.storm > 0 and stranger.standing != DIAGNOSTIC_ID:
+            service = NO_SERVICE  # some of a storm's noise looks like a service
     member = rule.j1939 != 0 and has_bit(rules.sources, key & 0xFF)
     # J1939 sends transport frames on demand, and any group in answer to a request.
     transport = member and (is_transport_id(key) or (bus.requested > 0 and stranger.frames <= 3))
 
-    burst_us = TRANSFER_BURST_US if transport or service == CONTINUED else FLOOD_BURST_US
+    burst_us = TRANSFER_BURST_US if transport or service != NO_SERVICE else FLOOD_BURST_US
     if run_ahead(u32(stranger.due_us), now_us) > i32(burst_us):
-        if service == NO_SERVICE or run_ahead(u32(stranger.due_us), now_us) > i32(
-            TRANSFER_BURST_US
-        ):
-            if is_on(u32(rule.off), UNKNOWN_FLOOD):
-                _flood(state, stranger, now_us)
-                return NONE
+        if is_on(u32(rule.off), UNKNOWN_FLOOD):
+            _flood(state, stranger, now_us)
+            return NONE
     stranger.due_us = next_due(u32(stranger.due_us), now_us, FLOOD_PERIOD_US, slack(bus))
     if find_case(state.cases, UNKNOWN_FLOOD, key) != NONE:
         return NONE

@@ -36,6 +36,7 @@ from buswarden.kernels.profile.records import (
     JUMP,
     LEAP,
     LOAD,
+    LONG_AGO_US,
     LOST_FRAMES,
     NONE,
     PENDING,
@@ -134,9 +135,8 @@ def _excuse_frames(rules: Rules, state: State, case: Case, now_us: U32) -> bool:
     """Whether bad or extra frames are the logger's doing, or part of something larger."""
     bus = state.bus[0]
     message = state.messages[case.message]
-    if case.check == COUNTER and (
-        bus.shifting > 0 or (bus.shifted > 0 and bus.shifter != case.message)
-    ):
+    waking = bus.shifting > 0 or (bus.shifted > 0 and bus.shifter != case.message)
+    if case.check == COUNTER and waking:
         return True  # ECUs restart their counters as the vehicle wakes or goes to sleep
     if case.check == COUNTER and case.hits <= 2:
         if _count_cases(state.cases, COUNTER, COUNTER, now_us) > 2 and bus.lossy == 0:
@@ -151,7 +151,9 @@ def _excuse_frames(rules: Rules, state: State, case: Case, now_us: U32) -> bool:
             _adopt(state, message, change, now_us)
             return True
     crowd = _count_cases(state.cases, COUNTER, RATE, now_us) >= STORM_MESSAGES
-    if not stands_out(rules, bus, message) if bus.storm > 0 else crowd:
+    if bus.storm > 0:
+        crowd = not stands_out(rules, bus, message)
+    if crowd:
         join_storm(state.cases, bus, message, u32(1) if case.odd > 0 else u32(0), now_us)
         return True
     return False
@@ -194,9 +196,8 @@ def _excuse(rules: Rules, state: State, case: Case, now_us: U32) -> bool:
 def _name_partner(rules: Rules, state: State, slot: U32, partner: U32, now_us: U32) -> None:
     if partner != NONE:
         key = u32(rules.messages[rules.fields[partner].message].key)
-        state.outbox.events[
-            tell(state.outbox, RELATED, slot, RELATION, key, now_us)
-        ].subject = partner
+        told = tell(state.outbox, RELATED, slot, RELATION, key, now_us)
+        state.outbox.events[told].subject = partner
 
 
 @rare_kernel
@@ -205,15 +206,12 @@ def tick_case(rules: Rules, state: State, slot: U32, now_us: U32, stopping: bool
     over = recast(rules, state, slot, now_us)
     classify(rules, case)
     if case.status == PENDING and not over:
-        if not stopping and since(now_us, u32(case.first_us)) < _wait_us(state.bus[0], case):
+        waited_us = LONG_AGO_US if stopping else since(now_us, u32(case.first_us))
+        if waited_us < _wait_us(state.bus[0], case):
             return
         over = _excuse(rules, state, case, now_us) or (stopping and case.check == SILENCE)
         if not over:
-            if (
-                case.check == LEAP
-                and not stopping
-                and since(now_us, u32(case.first_us)) < LEAP_WAIT_US
-            ):
+            if case.check == LEAP and waited_us < LEAP_WAIT_US:
                 return  # a signal may be invalid for a moment
             _name_partner(rules, state, slot, u32(case.partner), now_us)
             _name_partner(rules, state, slot, u32(case.other_partner), now_us)

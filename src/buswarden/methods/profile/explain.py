@@ -44,11 +44,8 @@ def trace_of(tables: BusTables, alert: Alert, frames: Capture, start_us: int) ->
 def _frame_trace(message: MessageProfile, check: str, own: Capture) -> Trace:
     if check != "length":
         own = own.take((own.length == message.lengths[0]) & (own.flags & REMOTE == 0))
-    times, seen, expected = (
-        own.time_us,
-        own.length.astype(np.int64),
-        np.full(len(own), message.lengths[0]),
-    )
+    times, seen = own.time_us, own.length.astype(np.int64)
+    expected = np.full(len(own), message.lengths[0])
     if check == "checksum" and message.checksum and len(own):
         seen, expected = message.checksum.read(own.data), message.checksum.compute(own.data)
     elif check == "counter" and (counter := message.counter):
@@ -88,10 +85,8 @@ def _field_trace(
     else:
         slow = alert.check in ("runaway", "slew")  # these take seconds to show
         before = seen[times < start_us - (3_000_000 if slow else 1_000_000)]
-        name, expected = (
-            "before the alert",
-            np.full(len(seen), (before if len(before) else seen[:1])[-1]),
-        )
+        name = "before the alert"
+        expected = np.full(len(seen), before[-1] if len(before) else seen[0])
     step, offset = step_of(field), field.field.offset
     title = f"{message.id} {field.field.name}"
     return Trace(

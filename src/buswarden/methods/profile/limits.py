@@ -57,10 +57,8 @@ def lost_us(timing: Timing) -> float:
     """A longer gap than this has lost a frame."""
     if timing.pattern == "sporadic":
         return timing.period_us
-    usual_us = max(
-        1.5 * timing.period_us + timing.jitter_us, timing.longest_gap_us + timing.period_us / 4
-    )
-    return usual_us
+    late_us = 1.5 * timing.period_us + timing.jitter_us
+    return max(late_us, timing.longest_gap_us + timing.period_us / 4)
 
 
 def stopped_us(timing: Timing) -> float:

@@ -150,9 +150,8 @@ class Content:
         if not len(values):
             return None
         low, high = int(values.min()), int(values.max())
-        field.low, field.high = (
-            (low, high) if first else (min(field.low, low), max(field.high, high))
-        )
+        field.low = low if first else min(field.low, low)
+        field.high = high if first else max(field.high, high)
         steps, edges = np.zeros(len(values), np.int32), np.zeros(len(values), bool)
         awake = self._awake[rows]
         field.wraps |= _step(field_rules(self.message, field), values, awake, steps, edges)
@@ -189,11 +188,8 @@ class Content:
                 break
             extent = max(int(values.max()) - int(values.min()), int(np.abs(values).max()) >> 12, 1)
             wanted = field.shift + extent.bit_length() - SPAN_BITS
-            wanted = (
-                wanted
-                if layout.is_float
-                else min(max(wanted, layout.bits - 31, 0), layout.bits - 1)
-            )
+            if not layout.is_float:
+                wanted = min(max(wanted, layout.bits - 31, 0), layout.bits - 1)
             if wanted == field.shift:
                 break
             field.shift = wanted

@@ -27,11 +27,8 @@ def group_buses(
     for number, capture in enumerate(captures):
         taken: set[str] = set()
         for index, own_name in enumerate(capture.buses):
-            keys = set(
-                np.unique(
-                    capture.keys[(capture.bus == index) & (capture.flags & ERROR == 0)]
-                ).tolist()
-            )
+            own = (capture.bus == index) & (capture.flags & ERROR == 0)
+            keys = set(np.unique(capture.keys[own]).tolist())
             if not keys:
                 continue
             likeness = {

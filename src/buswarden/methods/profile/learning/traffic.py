@@ -123,12 +123,11 @@ class Traffic:
 
     def locate(self, time_us: int) -> tuple[int, int]:
         """The recording in which a time lies, and the nearest frame's time on that file's clock."""
-        piece = [p for p in self.pieces if p.capture.time_us[p.rows[0]] <= time_us][
-            -1:
-        ] or self.pieces
-        rows, times = piece[0].rows, piece[0].capture.time_us
+        begun = [each for each in self.pieces if each.capture.time_us[each.rows[0]] <= time_us]
+        piece = begun[-1] if begun else self.pieces[0]
+        rows, times = piece.rows, piece.capture.time_us
         row = rows[min(int(np.searchsorted(times[rows], time_us)), len(rows) - 1)]
-        return piece[0].recording, int(piece[0].file_times[row])
+        return piece.recording, int(piece.file_times[row])
 
     def run(self, program: Program) -> list[Posted]:
         runner = FrameRunner(program)
