@@ -136,10 +136,12 @@ def is_followed(rules: Rules, state: State, number: U32) -> bool:
 
 @kernel
 def _is_live(rules: Rules, state: State, rule: RelationRule, number: U32) -> bool:
-    message = state.messages[rules.fields[number].message]
-    if rule.of_levels != 0:  # it may have outgrown the bits we know of, or one of them is a flag
+    """A level says nothing far outside its range, nor a flag's in a mode never learned."""
+    if rule.of_levels != 0:
         field = rules.fields[number]
-        if message.novel_bits != 0 or outside(field, i32(state.fields[number].value)) > field.reach:
+        if field.usual_step == 0 and state.messages[field.message].novel_bits != 0:
+            return False
+        if outside(field, i32(state.fields[number].value)) > field.reach:
             return False
     return is_followed(rules, state, number)
 

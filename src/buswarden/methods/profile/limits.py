@@ -200,13 +200,19 @@ def rounding(relation: Relation) -> float:
     return 1 + sum(abs(source.factor) for source in relation.sources)
 
 
+def is_exact(relation: Relation) -> bool:
+    """Whether it is proven, and so tight that one side must be computed from the other."""
+    return relation.alone and relation.largest_error < relation.swing / 100
+
+
 def relation_error(relation: Relation) -> float:
     if relation.of == "trends":
         factor = 1.2 + 6 / math.sqrt(relation.trials + 1)
-        return factor * relation.largest_error + 0.16 * relation.swing + 2 * rounding(relation)
+        share = 0.06 if is_exact(relation) else 0.16
+        return factor * relation.largest_error + share * relation.swing + 2 * rounding(relation)
     if relation.swing == 1:  # a mirrored flag
         return relation.largest_error + 0.5
-    return 3 * relation.largest_error + 0.05 * relation.swing + 2 * rounding(relation)
+    return 3 * relation.largest_error + 0.03 * relation.swing + 2 * rounding(relation)
 
 
 def swing(field: FieldProfile) -> float:

@@ -171,7 +171,7 @@ def relation_rule(relation: Relation, fields: list[FieldProfile]) -> dict[str, f
         "limit": margin * limits.relation_error(relation) * (1 << FRACTION_BITS),
         "of_levels": relation.of == "levels",
         "lag": relation.lag,
-        "slack_shift": 4 if relation.of == "levels" else 2,
+        "slack_shift": 4 if relation.of == "levels" else 3 if limits.is_exact(relation) else 2,
         "hold": relation.hold_us / TICK_US,
         "weight": 2 if relation.alone else 1,
     }
