@@ -9,13 +9,14 @@ from msgspec import Meta
 from numpy.typing import NDArray
 
 from buswarden.capture.recording import Loaded
-from buswarden.common.errors import BuswardenError, require
+from buswarden.common.errors import BuswardenError
 from buswarden.common.files import PathLike
 from buswarden.methods.lipar.dataset import VALIDATION
 from buswarden.methods.lipar.detector import WindowModel
 from buswarden.methods.lipar.options import PaperSchedule, WindowOptions
 from buswarden.methods.lipar.pipeline import Pipeline, fit_pipeline
 from buswarden.methods.model import Part
+from buswarden.methods.network.extra import require_torch
 
 PAPER_SIDE = 224
 
@@ -42,7 +43,7 @@ class Baseline(WindowModel[Pipeline]):
 
     @classmethod
     def learn(cls, recordings: Sequence[Loaded[Any]], options: WindowOptions) -> Self:
-        require("torch", "train", f"The {cls.method} baseline")
+        require_torch(f"The {cls.method} baseline")
         from buswarden.methods.lipar.learning import fit, prepare, report
 
         data = prepare(recordings, options)

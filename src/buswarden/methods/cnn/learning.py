@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from buswarden.capture.recording import Loaded
-from buswarden.common.errors import BuswardenError, require
+from buswarden.common.errors import BuswardenError
 from buswarden.common.text import counted
 from buswarden.methods.cnn import dataset
 from buswarden.methods.cnn.body import CODES_PER_DEVIATION, MOST_FILTERS, Body, check_size
@@ -18,6 +18,7 @@ from buswarden.methods.cnn.split import Split, find_twins, split_windows
 from buswarden.methods.cnn.stream import PoolStream
 from buswarden.methods.modelfile import Tensor
 from buswarden.methods.network import samples
+from buswarden.methods.network.extra import require_torch
 from buswarden.methods.network.layers import Branch, Network
 from buswarden.methods.network.metrics import auc
 from buswarden.methods.sampling.choice import choose_signals
@@ -64,7 +65,7 @@ class _Fitted(NamedTuple):
 
 
 def learn_body(recordings: Sequence[Loaded[Any]], options: CnnOptions) -> tuple[Body, list[str]]:
-    require("torch", "train", "Training a CNN")
+    require_torch("Training a CNN")
     sampling, notes = _plan_sampling(recordings, options)
     window, stride = _plan_windows(sampling, options)
     runs = [dataset.read_run(sampling, each, window - options.kernel + 1) for each in recordings]

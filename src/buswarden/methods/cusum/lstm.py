@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from buswarden.capture.recording import Loaded
-from buswarden.common.errors import BuswardenError, require
+from buswarden.common.errors import BuswardenError
 from buswarden.common.text import TextTable
 from buswarden.methods.cusum.body import Body
 from buswarden.methods.cusum.forecasts import LARGEST_SCORE, WARM_UP
@@ -16,6 +16,7 @@ from buswarden.methods.cusum.history import Spread
 from buswarden.methods.cusum.learning import CusumOptions
 from buswarden.methods.cusum.model import CusumModel
 from buswarden.methods.model import Part
+from buswarden.methods.network.extra import require_torch
 from buswarden.methods.network.portable import Portable
 
 
@@ -37,7 +38,7 @@ class LstmCusumModel(CusumModel):
 
     @classmethod
     def learn(cls, recordings: Sequence[Loaded[Any]], options: Any) -> "LstmCusumModel":
-        require("torch", "train", "Training an LSTM")
+        require_torch("Training an LSTM")
         return super().learn(recordings, options)
 
     @classmethod

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from buswarden.capture.frames import key_name
 from buswarden.capture.recording import Loaded
-from buswarden.common.errors import BuswardenError, require
+from buswarden.common.errors import BuswardenError
 from buswarden.common.text import TextTable, counted
 from buswarden.kernels.events import NO_KEY
 from buswarden.kernels.framing import WINDOW_FRAMES
@@ -31,6 +31,7 @@ from buswarden.methods.lipar.options import LiparOptions, PaperSchedule
 from buswarden.methods.lipar.pipeline import Pipeline, fit_pipeline
 from buswarden.methods.model import Part
 from buswarden.methods.network.branches import Sizes, Split
+from buswarden.methods.network.extra import require_torch
 from buswarden.methods.network.layers import Network
 from buswarden.methods.network.portable import Portable
 from buswarden.methods.network.runner import FloatRunner
@@ -77,7 +78,7 @@ class LiparModel(WindowModel[LiparBody]):
     def learn(cls, recordings: Sequence[Loaded[Any]], options: LiparOptions) -> Self:
         name = options.variant.lower()
         variant = choose_variant(name, options.fusion)
-        require("torch", "train", "Training a lipar model")
+        require_torch("Training a lipar model")
         from buswarden.methods.lipar.learning import fit, prepare, report
         from buswarden.methods.lipar.parnet import ParNet
         from buswarden.methods.network.tuning import fit_for_int8
