@@ -274,3 +274,15 @@ def test_an_id_too_slow_for_a_short_log_to_show_is_reported_once(clean):
 def test_a_model_raises_nothing_on_the_key_cycles_that_it_learned_from():
     drives = [drive(180, seed, key_cycles=1) for seed in range(2)] + [drive(180, 2)]
     assert buswarden.learn(drives).detect(drives) == []
+
+
+def test_slow_copies_of_a_signal_may_come_in_another_phase_on_the_next_drive():
+    slow = [each.id for each in definitions(busy=True) if each.period_ms == 1000]
+
+    def slow_messages(seed):
+        capture = drive(900, seed, busy=True)
+        return capture.take(np.isin(capture.id, [0x0C0, *slow]))
+
+    model = buswarden.learn(slow_messages(0))
+    assert any(relation.alone for relation in model.body.buses[0].relations)
+    assert model.detect(slow_messages(1)) == []

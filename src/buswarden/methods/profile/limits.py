@@ -26,6 +26,7 @@ PLENTY_OF_CHANGES = 1000
 FAST_US = 25_000  # faster messages have no need of events between their cycles
 EVENTFUL_US = 150_000  # where some messages are also sent on events, any this slow may be
 SLOW_US = 250_000
+SHORT_HOLD_US = 500_000
 GLIMPSE_S = 30
 CLOCK_TOLERANCE = 0.98
 FAILED_MARGIN = 2.0  # for a field that raised a false alarm on held-out data
@@ -200,19 +201,25 @@ def rounding(relation: Relation) -> float:
     return 1 + sum(abs(source.factor) for source in relation.sources)
 
 
+def _staleness(relation: Relation) -> float:
+    """Room for slow messages, whose hold is long, to come in another phase on the next drive."""
+    return max(relation.hold_us - SHORT_HOLD_US, 0) / 5_000_000
+
+
 def is_exact(relation: Relation) -> bool:
     """Whether it is proven, and so tight that one side must be computed from the other."""
-    return relation.alone and relation.largest_error < relation.swing / 100
+    tight = relation.largest_error < relation.swing / 100
+    return relation.alone and tight and not _staleness(relation)
 
 
 def relation_error(relation: Relation) -> float:
     if relation.of == "trends":
         factor = 1.2 + 6 / math.sqrt(relation.trials + 1)
-        share = 0.06 if is_exact(relation) else 0.16
+        share = 0.06 if is_exact(relation) else 0.16 + _staleness(relation)
         return factor * relation.largest_error + share * relation.swing + 2 * rounding(relation)
     if relation.swing == 1:  # a mirrored flag
         return relation.largest_error + 0.5
-    return 3 * relation.largest_error + 0.03 * relation.swing + 2 * rounding(relation)
+    return 3 * relation.largest_error + 0.05 * relation.swing + 2 * rounding(relation)
 
 
 def swing(field: FieldProfile) -> float:
