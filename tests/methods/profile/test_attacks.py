@@ -161,7 +161,7 @@ def test_a_stir_excuses_a_jump_unless_it_is_absurd(model, by, reported):
     profile = copy.deepcopy(model.body)
     profile.buses[0].off = ["relation"]
     jumps_alone, capture = type(model)(profile), drive()
-    capture.data[during(capture, 20, 40, 0x1A0), 5] += by
+    capture.data[during(capture, 20.05, 40, 0x1A0), 5] += by
     assert [(a.id, a.check) for a in jumps_alone.detect(capture, end=21)] == [("0x1A0", "jump")]
     capture.data[during(capture, 19.9, 40, 0x420), 0] += 9
     assert ("0x1A0" in [a.id for a in jumps_alone.detect(capture, end=21)]) == reported
