@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from buswarden.methods.cnn.body import CODES_PER_DEVIATION
 from buswarden.methods.cnn.dataset import Run, Windows
+from buswarden.methods.correlation import correlations
 from buswarden.methods.network.quantise import LARGEST_CODE
 from buswarden.methods.sampling.attacks import touches
-from buswarden.methods.sampling.choice import correlations
 from buswarden.signals.infer.payloads import spread
 
 POSITIONS = 48  # of a window's hundreds, since neighbouring ones are nearly alike
@@ -59,7 +59,7 @@ class Batches:
         codes = self._patches[rows][..., : self._signals]
         clean = codes[some.attack < 0].reshape(-1, self._signals)
         believable = (codes >= clean.min(axis=0)) & (codes <= clean.max(axis=0))
-        related = correlations(clean.astype(np.float64)) >= WITNESS_CORRELATION
+        related = np.abs(correlations(clean.astype(np.float64))) >= WITNESS_CORRELATION
         needed, votes = np.zeros(self._signals, bool), np.zeros((2, self._signals))
         for row in np.flatnonzero(some.attack >= 0):
             attack = self._runs[some.run[row]].attacks[some.attack[row]]

@@ -11,7 +11,7 @@ from buswarden.methods.model import Part
 from buswarden.methods.profile.names import CHECKS, KINDS
 from buswarden.methods.profile.schema import BusProfile
 from buswarden.methods.profile.tables import BusTables
-from buswarden.methods.program import Program
+from buswarden.methods.program import Program, byte_count
 
 EXAMPLE_FRAMES = 200
 
@@ -50,7 +50,7 @@ def parts_of(tables: BusTables) -> list[Part]:
     parts = []
     for name, (constant, changing, macs) in shares.items():
         numbers = sum(len(table) * len(table.dtype.names or "x") for table in constant)
-        flash, ram = (sum(array.nbytes for array in arrays) for arrays in (constant, changing))
+        flash, ram = byte_count(*constant), byte_count(*changing)
         parts.append(Part(f"{tables.bus.name} {name}", numbers, numbers, macs, flash, ram))
     return parts
 

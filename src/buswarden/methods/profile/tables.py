@@ -189,9 +189,8 @@ class BusTables:
         columns = message.constant_mask, message.constant_value, message.quiet_mask
         masks = [bytes.fromhex(column)[:length] for column in columns]
         if self.bus.constants_settled:  # even so, a field may grow into the bits above it
-            masks[0] = bytes(
-                0 if at in _reached_bytes(message) else m for at, m in enumerate(masks[0])
-            )
+            reached = _reached_bytes(message)
+            masks[0] = bytes(0 if at in reached else mask for at, mask in enumerate(masks[0]))
         for at in range(0, 4 * int(rule["word_count"]), 4):
             words = (int.from_bytes(mask[at : at + 4], "little") for mask in masks)
             self._words.append(dict(zip(WordRule.dtype.names or (), words, strict=True)))

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from buswarden.capture.dates import to_microseconds
 from buswarden.capture.labelling import IntervalFinder
 from buswarden.capture.labels import Interval
 from buswarden.capture.recording import Loaded
@@ -22,7 +23,7 @@ def attacks_of(recording: Loaded[Any]) -> list[Interval]:
 def spans_us(recording: Loaded[Any]) -> NDArray[np.int64]:
     """The start and end of each labelled attack, on the file's clock."""
     seconds = np.array([(each.start, each.end) for each in attacks_of(recording)]).reshape(-1, 2)
-    return np.asarray(np.rint(seconds * 1e6), np.int64) + (recording.origin_us or 0)
+    return to_microseconds(seconds) + (recording.origin_us or 0)
 
 
 def touches(spans: NDArray[np.int64], start_us: Any, end_us: Any) -> NDArray[np.bool_]:

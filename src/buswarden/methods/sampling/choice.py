@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from buswarden.capture.recording import Loaded
+from buswarden.methods.correlation import correlations
 from buswarden.methods.sampling.attacks import spans_us, touches
 from buswarden.methods.sampling.plan import Sampling
 from buswarden.methods.sampling.sampler import sample_all
@@ -28,7 +29,7 @@ def choose_signals(
     whole = np.concatenate(clean)
     steps = np.concatenate([np.diff(values, axis=0) for values in clean])
     # Any two trends correlate, so their changes must agree as well.
-    closeness = correlations(whole) * np.sqrt(correlations(steps))
+    closeness = np.abs(correlations(whole)) * np.sqrt(np.abs(correlations(steps)))
     np.fill_diagonal(closeness, 0)
     varied = np.array([len(np.unique(column)) >= FEWEST_VALUES for column in whole.T])
     # An odometer or a clock only ever reaches values that training never saw.
@@ -50,13 +51,3 @@ def _clean_samples(
         values[touches(spans_us(recording), time_us - period_us, time_us)] = np.nan
         runs.append(values)
     return runs
-
-
-def correlations(values: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Their sizes, with a missing value taken as its signal's mean."""
-    present = np.isfinite(values)
-    means = np.where(present, values, 0).sum(axis=0) / np.maximum(present.sum(axis=0), 1)
-    centred = np.where(present, values - means, 0)
-    norms = np.linalg.norm(centred, axis=0)
-    centred /= np.where(norms > 1e-9 * np.abs(means), norms, np.inf)
-    return np.asarray(np.abs(centred.T @ centred))

@@ -10,14 +10,9 @@ from numpy.typing import NDArray
 from buswarden.kernels.lang import host, i64
 from buswarden.kernels.profile.companies import RUNNING_TICKS, lag, lead, start_afresh
 from buswarden.kernels.profile.records import TICK_US, CompanyState
+from buswarden.methods.correlation import correlations
 from buswarden.methods.profile import limits
-from buswarden.methods.profile.learning.members import (
-    SMALLEST_SPAN,
-    UNIT,
-    Member,
-    all_live,
-    correlations,
-)
+from buswarden.methods.profile.learning.members import SMALLEST_SPAN, UNIT, Member, all_live
 from buswarden.methods.profile.rules import company_rules, low_bits
 from buswarden.methods.profile.schema import Company
 from buswarden.signals.infer.payloads import spread
@@ -32,7 +27,7 @@ FEWEST_SECONDS = 30
 FEWEST_BUSY_SECONDS = 5
 BUSY_SHARE = 0.3  # of a field's swing
 FEWEST_CHANGES = 100
-FEWEST_RESTS = 80
+FEWEST_MOVES = 80
 
 
 @host
@@ -72,18 +67,16 @@ def find_companies(members: list[Member], wanted: list[bool]) -> list[Company]:
     ]
     members, wanted = list(compress(members, moving)), list(compress(wanted, moving))
     seconds = len(members[0].course.trend) // SECOND_TICKS if len(members) >= 3 else 0
-    if seconds < FEWEST_SECONDS:
+    if seconds < FEWEST_SECONDS or not any(wanted):
         return []
     compared = spread(seconds, COMPARED_SECONDS)
     trends = np.array(
         [m.course.trend[: seconds * SECOND_TICKS].reshape(seconds, -1)[compared] for m in members]
     )
     activity = np.abs(trends).max(axis=2)
-    # Half for being busy together, and half for moving alike.
-    likeness = correlations(activity) + np.abs(
-        correlations(trends[:, :, ::5].reshape(len(members), -1))
-    )
-    likeness /= 2
+    busy_together = correlations(activity.T)
+    moving_alike = np.abs(correlations(trends[:, :, ::5].reshape(len(members), -1).T))
+    likeness = (busy_together + moving_alike) / 2
     np.fill_diagonal(likeness, -1)
     least = LIKE if seconds < LONG_SECONDS else LOOSELY_LIKE
     companies = []
@@ -107,12 +100,12 @@ def _new_company(members: list[Member], close: bool) -> Company:
     _, field, course = members[0]
     first, second = (m.term(limits.swing(field) / limits.swing(m.field)) for m in members[1:])
     company = Company(target=members[0].term(), companions=(first, second))
-    rests, top_rests = (
+    moves, top_moves = (
         np.count_nonzero(np.diff(course.value >> shift)) for shift in (0, low_bits(field))
     )
     counts_pulses = field.wraps and not field.field.signed  # and so may stop anywhere
-    if close and rests >= FEWEST_RESTS and not counts_pulses:
+    if close and moves >= FEWEST_MOVES and not counts_pulses:
         company.largest_lag = 0.0
-        company.by_top_byte = bool(low_bits(field) and top_rests >= FEWEST_RESTS)
+        company.by_top_byte = bool(low_bits(field) and top_moves >= FEWEST_MOVES)
     widen_company(company, members)
     return company

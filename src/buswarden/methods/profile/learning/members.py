@@ -31,11 +31,3 @@ def all_live(members: list[Member]) -> NDArray[np.bool_]:
     """At which ticks two or three fields are all followed."""
     live: NDArray[np.bool_] = members[0].course.live & members[1].course.live
     return live & members[-1].course.live
-
-
-def correlations(series: NDArray[np.int32]) -> NDArray[np.float64]:
-    """Between each two rows; 0 for one that never varies."""
-    rows = series - series.mean(axis=1, keepdims=True)
-    rows /= np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-9)
-    products: NDArray[np.float64] = rows @ rows.T
-    return products

@@ -11,14 +11,9 @@ from numpy.typing import NDArray
 from buswarden.kernels.lang import host, i64
 from buswarden.kernels.profile.records import TICK_US, RelationState
 from buswarden.kernels.profile.relations import forgive, level, residual
+from buswarden.methods.correlation import correlations
 from buswarden.methods.profile import limits
-from buswarden.methods.profile.learning.members import (
-    SMALLEST_SPAN,
-    UNIT,
-    Member,
-    all_live,
-    correlations,
-)
+from buswarden.methods.profile.learning.members import SMALLEST_SPAN, UNIT, Member, all_live
 from buswarden.methods.profile.rules import relation_rules
 from buswarden.methods.profile.schema import Relation
 from buswarden.signals.infer.payloads import spread
@@ -256,7 +251,7 @@ def _mirrors(flags: list[Member], wanted: list[bool]) -> Iterator[Relation]:
     if len(flags) < 2:
         return
     ticks = spread(len(flags[0].course.value), FITTED_TICKS)
-    likeness = np.abs(correlations(np.array([flag.course.value[ticks] for flag in flags])))
+    likeness = np.abs(correlations(np.array([flag.course.value[ticks] for flag in flags]).T))
     owners = np.array([flag.message.key for flag in flags])
     likeness[owners[:, None] == owners] = 0
     paired = set()

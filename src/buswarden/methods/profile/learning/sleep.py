@@ -40,23 +40,27 @@ def learn_sleep(bus: BusProfile, traffic: Traffic) -> None:
     guards = [sign for m in rhythmic for sign in _flags(m, traffic)]
     for message in sleepers:
         absent, present = absences[message.key], talks[message.key]
-        first = not message.sleeps
-        message.sleeps = True
         others = [sign for sign in witnesses if sign.message is not message]
-        # A bit tells more than its message's presence only if that message talks on.
-        outliving = {
-            sign.message.key
-            for sign, overlap_us in zip(others, _overlaps(others, absent)[0], strict=True)
-            if overlap_us > max(3 * sign.message.timing.longest_gap_us, OUTLIVING_US)
-        }
-        if first:
-            telling = [sign for sign in guards if sign.message.key in outliving]
+        if message.sleeps:
+            for old in filter(None, (message.witness, message.guard)):
+                same = [s for s in (*others, *guards) if _identity(s.witness) == _identity(old)]
+                overhang_us = int(_overlaps(same, absent)[0].max(initial=0))
+                old.overhang_us = min(max(old.overhang_us, overhang_us), 1 << 28)
+        else:
+            message.sleeps = True
             message.witness = _best(others, absent, present, LONGEST_WITNESS_US)
+            telling = _telling(guards, others, absent)
             message.guard = _best(telling, absent, present, LONGEST_GUARD_US)
-        for old in () if first else filter(None, (message.witness, message.guard)):
-            same = [s for s in (*others, *guards) if _identity(s.witness) == _identity(old)]
-            overhang_us = int(_overlaps(same, absent)[0].max(initial=0))
-            old.overhang_us = min(max(old.overhang_us, overhang_us), 1 << 28)
+
+
+def _telling(guards: list[_Sign], witnesses: list[_Sign], absent: Spans) -> list[_Sign]:
+    """A bit tells more than its message's presence only if that message talks on."""
+    outliving = {
+        sign.message.key
+        for sign, overlap_us in zip(witnesses, _overlaps(witnesses, absent)[0], strict=True)
+        if overlap_us > max(3 * sign.message.timing.longest_gap_us, OUTLIVING_US)
+    }
+    return [sign for sign in guards if sign.message.key in outliving]
 
 
 def _identity(witness: Witness) -> tuple[object, ...]:
